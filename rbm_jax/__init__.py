@@ -1,0 +1,1 @@
+"""How many hidden units does my data need?"""

@@ -1,0 +1,1 @@
+"""Flags, wiring, progress and messages."""

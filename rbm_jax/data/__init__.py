@@ -1,0 +1,1 @@
+"""Readers for named data sets and users' files. Knows nothing of training."""

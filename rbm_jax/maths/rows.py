@@ -1,0 +1,81 @@
+"""Examples as they are stored, and the scaling that is applied when they are used."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from flax import struct
+
+_CHUNK_VALUES = 1 << 22
+
+
+@struct.dataclass
+class Scaling:
+    """Maps raw values to model inputs: (raw - offset) / scale, then clips to [0, 1], then thresholds.
+
+    `offset` and `scale` are scalars or hold one value a column.
+    """
+
+    offset: Any = 0.0
+    scale: Any = 1.0
+    clip: bool = struct.field(pytree_node=False, default=False)
+    threshold: float | None = struct.field(pytree_node=False, default=None)
+
+    def __call__(self, raw: Any) -> Any:
+        """Returns float32 inputs for a NumPy or JAX array of shape (..., features)."""
+        inputs = ((raw - self.offset) / self.scale).astype(np.float32)
+        if self.clip:
+            inputs = inputs.clip(0.0, 1.0)
+        if self.threshold is not None:
+            inputs = (inputs > self.threshold).astype(np.float32)
+        return inputs
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of a table. Subsets share the table, which may be 8-bit or memory-mapped.
+
+    Attributes:
+      table: raw values, (table rows, features).
+      index: which rows of the table these are, (rows,).
+      targets: int32 class numbers (rows,), float32 values (rows, outputs), or None.
+      groups: rows of one group stay on one side of a split, (rows,), or None.
+    """
+
+    table: np.ndarray
+    index: np.ndarray
+    targets: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    scaling: Scaling = dataclasses.field(default_factory=Scaling)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def num_features(self) -> int:
+        return self.table.shape[1]
+
+    @property
+    def has_classes(self) -> bool:
+        return self.targets is not None and self.targets.dtype.kind == "i"
+
+    def take(self, positions: np.ndarray | slice) -> "Rows":
+        return dataclasses.replace(
+            self,
+            index=self.index[positions],
+            targets=None if self.targets is None else self.targets[positions],
+            groups=None if self.groups is None else self.groups[positions],
+        )
+
+    def raw(self) -> np.ndarray:
+        return self.table[self.index]
+
+    def inputs(self) -> np.ndarray:
+        return self.scaling(self.raw())
+
+    def chunks(self) -> Iterator["Rows"]:
+        """Yields consecutive parts that are small enough to hold as floats."""
+        size = max(1, _CHUNK_VALUES // self.num_features)
+        for start in range(0, len(self), size):
+            yield self.take(slice(start, start + size))

@@ -1,0 +1,1 @@
+"""The RBM and the MLP behind the model protocol, and their recipes."""

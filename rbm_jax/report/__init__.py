@@ -1,0 +1,1 @@
+"""Turns results into text, figures and a web page."""

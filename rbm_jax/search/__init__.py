@@ -1,0 +1,1 @@
+"""Sweeps, growth and stopping rules, for any model. Knows nothing of files."""

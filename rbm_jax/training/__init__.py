@@ -1,0 +1,1 @@
+"""One compiled scan over minibatches, for any model, on any set of devices."""
