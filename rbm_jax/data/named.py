@@ -1,0 +1,140 @@
+"""Finds the named data sets on disk, or downloads them once, and verifies them."""
+
+import dataclasses
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+from rbm_jax.data import files, idx, ocr
+from rbm_jax.data.source import Source, array_part
+from rbm_jax.errors import Error
+
+_TIMEOUT_SECONDS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    """A data set whose files lie gzipped under `url`, with a checksum for each file name.
+
+    Sums of the decompressed content hold for any copy; sums of archives only for downloads.
+    """
+
+    url: str
+    content_md5: dict[str, str] = dataclasses.field(default_factory=dict)
+    archive_sha256: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+def _idx_sums(*sums: str) -> dict[str, str]:
+    return dict(zip(idx.FILE_NAMES, sums, strict=True))
+
+
+PUBLISHED = {
+    "mnist": Published(
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        content_md5=_idx_sums(
+            "6bbc9ace898e44ae57da46a324031adb",
+            "a25bea736e30d166cdddb491f175f624",
+            "2646ac647ad5339dbf082846283269ea",
+            "27ae3e4e09519cfbb04c329615203637",
+        ),
+    ),
+    "fashion_mnist": Published(
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        archive_sha256=_idx_sums(
+            "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+            "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+            "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+            "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+        ),
+    ),
+    "ocr_letters": Published(
+        "http://ai.stanford.edu/~btaskar/ocr/",
+        content_md5={ocr.FILE_NAME: "ca5467fb4e87183cec0f8fabbf770b82"},
+    ),
+}
+
+
+def data_folder(data_dir: str | None) -> Path:
+    if chosen := data_dir or os.environ.get("RBM_JAX_DATA_DIR"):
+        return Path(os.path.expanduser(chosen))
+    return user_cache()
+
+
+def user_cache() -> Path:
+    import pooch
+
+    return Path(pooch.os_cache("rbm_jax"))
+
+
+def read_digits() -> Source:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    part = array_part("digits", digits.images.astype(np.uint8), digits.target)
+    return Source(part, notes=("Read scikit-learn's handwritten digits of 8 by 8 pixels.",))
+
+
+def read_published(name: str, data_dir: str | None) -> Source:
+    published, folder = PUBLISHED[name], data_folder(data_dir) / name
+    paths = []
+    for file_name in published.content_md5 or published.archive_sha256:
+        path = files.find(folder, file_name)
+        if path is None:
+            path = _download(published, file_name, folder)
+        elif not _has_published_content(path, published, file_name):
+            raise Error(f"{path} is damaged: it differs from the published file. Delete or replace it.")
+        paths.append(path)
+    return ocr.read_letters(paths[0]) if name == "ocr_letters" else idx.read_idx_files(paths)
+
+
+def _has_published_content(path: Path, published: Published, file_name: str) -> bool:
+    expected = published.content_md5.get(file_name)
+    return expected in (None, hashlib.md5(files.read_bytes(path), usedforsecurity=False).hexdigest())
+
+
+def _download(published: Published, file_name: str, folder: Path) -> Path:
+    import pooch
+
+    url = f"{published.url}{file_name}.gz"
+
+    def fetch_and_verify(url: str, temporary: str, _: object) -> None:
+        # pooch moves the file into place only if this returns.
+        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, temporary, None)
+        _verify_download(Path(temporary), published, file_name)
+
+    try:
+        return Path(pooch.retrieve(url, None, f"{file_name}.gz", folder, downloader=fetch_and_verify))
+    except (OSError, Error) as error:
+        names = published.content_md5 or published.archive_sha256
+        missing = ", ".join(f"{name}.gz" for name in names if files.find(folder, name) is None)
+        raise Error(
+            f"Could not download {url}: {_cause(error)}. Get {missing} from {published.url} and put "
+            f"them in {folder}, or set --data_dir to a folder that holds {folder.name}/."
+        ) from None
+
+
+def _verify_download(path: Path, published: Published, file_name: str) -> None:
+    try:
+        if files.first_bytes(path, 256).lstrip().startswith(b"<"):
+            problem = "the server sent an HTML page"
+        elif _has_published_content(path, published, file_name) and published.archive_sha256.get(
+            file_name
+        ) in (None, hashlib.sha256(path.read_bytes()).hexdigest()):
+            return
+        else:
+            problem = "it differs from the published file"
+    except Error:
+        problem = "it is damaged or cut short"
+    raise Error(problem)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if getattr(error, "filename", None) or isinstance(error, PermissionError):
+        return "the folder cannot be written"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    return getattr(error, "strerror", None) or "there is no connection, or the transfer was cut short"
