@@ -1,13 +1,14 @@
 """The library's way in: arrays, lists and data frames, with the same checks as files."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
 
 from rbm_jax.data.assemble import assemble, check_layout, with_targets
 from rbm_jax.data.dataset import Dataset
-from rbm_jax.data.matching import match_names
+from rbm_jax.data.matching import ID_NAME, match_names
 from rbm_jax.data.options import DataOptions
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import Part, array_part, quoted
@@ -42,6 +43,8 @@ def from_arrays(
         groups=None if groups is None else _group_numbers(groups, len(main.values)),
         label_name=label_name if isinstance(label_name, str) else None,
     )
+    if ids := list(filter(ID_NAME.fullmatch, main.feature_names or ())):
+        warnings.warn(f"The columns {quoted(ids)} look like ids, but are used as features.", stacklevel=2)
     test_part = None
     if test is not None:
         test_inputs, test_labels = test if isinstance(test, tuple) and len(test) == 2 else (test, None)

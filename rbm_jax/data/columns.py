@@ -3,15 +3,15 @@
 import dataclasses
 import re
 
-from rbm_jax.data.grid import LABEL_NAMES, Grid, are_identifiers
-from rbm_jax.data.matching import match_count, match_names
-from rbm_jax.data.numbers import is_missing, is_number, is_text
+from rbm_jax.data.grid import Grid, are_identifiers
+from rbm_jax.data.header import LABEL_NAMES
+from rbm_jax.data.matching import ID_NAME, match_count, match_names
+from rbm_jax.data.numbers import is_number, is_text
 from rbm_jax.data.options import NO_LABELS, DataOptions
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import quoted
 from rbm_jax.errors import Error
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|unnamed: \d+|rownames|row\.names)|.*[a-z](Id|ID)")
 # These name measurements too, so they count only when no value repeats.
 _COUNTER_NAME = re.compile(r"#|index|idx|level_0|n[or]\.?|\.\.\.1|(row|case|sample)[ _.]?(id|no|num|number)?")
 _MIN_COUNTER_ROWS = 8
@@ -32,12 +32,13 @@ def infer_roles(grid: Grid, options: DataOptions) -> Roles:
     dropped, label = _chosen_columns(grid, options)
     columns = [c for c in range(len(grid.names)) if c not in (label, *dropped) and not _is_blank(grid, c)]
     ids = [column for column in columns if _is_id(grid, column)]
-    if _counts_rows(grid, 0) and columns[:1] == [0] and len(columns) > 1 + (options.label_column is None):
-        ids = sorted({0, *ids})
     columns = [column for column in columns if column not in ids]
+    # A leading column that counts the rows is an id under any name, unless it is the only feature.
+    if len(columns) > 1 + (options.label_column is None) and _counts_rows(grid, columns[0]):
+        ids.append(columns.pop(0))
     why = "as --label_column says"
     if options.label_column is None:
-        label, why = _evident_label(grid, columns, options.task)
+        label, why = _evident_label(grid, columns, ids, options.task)
     features = [column for column in columns if column != label]
     if not features:
         raise Error(
@@ -54,40 +55,38 @@ def infer_roles(grid: Grid, options: DataOptions) -> Roles:
 
 
 def match_roles(grid: Grid, schema: Schema, options: DataOptions, *, is_test_file: bool) -> Roles:
-    """Returns the roles of a table's columns, with the features in the schema's order.
-
-    A test file takes its roles from the schema alone, as the options describe the training file.
-    """
-    dropped, label = ([], None) if is_test_file else _chosen_columns(grid, options)
-    columns = [c for c in range(len(grid.names)) if c not in (label, *dropped)]
-    if grid.has_header or len(columns) != schema.num_features:
+    """Returns the roles of a table's columns, with the features in the schema's order."""
+    if is_test_file:  # The options number the training file's columns, so only names carry over.
+        named = [name for name in options.drop_columns if grid.has_header and name in grid.names]
+        dropped, label = [grid.names.index(name) for name in named], None
+    else:
+        dropped, label = _chosen_columns(grid, options)
+    columns = [column for column in range(len(grid.names)) if column not in (label, *dropped)]
+    if grid.has_header:
         known = {*(schema.feature_names or ()), schema.label_name}
         columns = [
-            c
-            for c in columns
-            if (grid.names[c] in known and grid.has_header) or not _is_extra(grid, c, is_test_file, options)
+            c for c in columns if grid.names[c] in known or not (_is_blank(grid, c) or _is_id(grid, c))
         ]
-    names = [grid.names[column] for column in columns]
-    if grid.has_header and schema.feature_names:
-        positions = match_names(names, schema, grid.origin)
-        found = names.index(schema.label_name) if schema.label_name in names else None
-    elif (
-        grid.has_header
-        and len(named := [n for n in names if n.lower() in LABEL_NAMES]) == 1
-        and (len(names) == schema.num_features + 1)
-    ):
-        found = names.index(named[0])
-        positions = [position for position in range(len(names)) if position != found]
     else:
-        positions, found = match_count(len(columns), schema, grid.origin)
+        # An empty column may be an empty label or values to fill in, unless a trailing separator made it.
+        widths = (schema.num_features, len(schema.file_columns))
+        while columns and len(columns) not in widths and _is_blank(grid, columns[-1]):
+            columns.pop()
+    positions, found = _match([grid.names[column] for column in columns], grid, schema)
     return Roles(
         [columns[position] for position in positions], label if found is None else columns[found], []
     )
 
 
-def _is_extra(grid: Grid, column: int, is_test_file: bool, options: DataOptions) -> bool:
-    is_dropped = is_test_file and grid.has_header and grid.names[column] in options.drop_columns
-    return is_dropped or _is_blank(grid, column) or _is_id(grid, column)
+def _match(names: list[str], grid: Grid, schema: Schema) -> tuple[list[int], int | None]:
+    """Returns the positions in `names` of the features and of the label."""
+    if grid.has_header and schema.feature_names:
+        label = names.index(schema.label_name) if schema.label_name in names else None
+        return match_names(names, schema, grid.origin), label
+    labels = [position for position, name in enumerate(names) if name.lower() in LABEL_NAMES]
+    if len(labels) == 1 and len(names) == schema.num_features + 1:
+        return [position for position in range(len(names)) if position != labels[0]], labels[0]
+    return match_count(len(names), schema, grid.origin)
 
 
 def _names(grid: Grid, columns: list[int]) -> str:
@@ -135,7 +134,7 @@ def _is_id(grid: Grid, column: int) -> bool:
         )
     if _COUNTER_NAME.fullmatch(name.lower()):
         return len(set(cells)) == len(cells) and are_identifiers(cells)
-    return bool(_ID_NAME.fullmatch(name)) and are_identifiers(cells)
+    return bool(ID_NAME.fullmatch(name)) and are_identifiers(cells)
 
 
 def _counts_rows(grid: Grid, column: int) -> bool:
@@ -150,7 +149,7 @@ def is_text_column(grid: Grid, column: int) -> bool:
     return sum(map(is_text, cells)) > sum(map(is_number, cells))
 
 
-def _evident_label(grid: Grid, columns: list[int], task: str) -> tuple[int, str]:
+def _evident_label(grid: Grid, columns: list[int], ids: list[int], task: str) -> tuple[int, str]:
     words = [column for column in columns if is_text_column(grid, column)]
     names = {grid.names[column].lower() for column in columns}
     named = [column for column in columns if grid.names[column].lower() in LABEL_NAMES]
@@ -162,12 +161,10 @@ def _evident_label(grid: Grid, columns: list[int], task: str) -> tuple[int, str]
         cells = grid.cells[:, words[0]]
         if len(set(cells)) < len(cells):
             return words[0], "the only text column"
-    few = max(2, min(30, len(grid.cells) // 3))
-    repeating = [
-        c for c in columns if 1 < len({x for x in set(grid.cells[:, c]) if not is_missing(x)}) <= few
-    ]
-    candidates = named or (words or repeating if task == "classification" else []) or columns
+    few = max(2, min(30, len(grid.cells) // 3))  # Classes are few, and repeat.
+    repeating = [column for column in sorted(columns + ids) if 1 < len(set(grid.cells[:, column])) <= few]
+    candidates = named or (words or repeating if task == "classification" else []) or columns or [0]
     raise Error(
-        f"The label column of {grid.origin} is not evident. Candidates: {_names(grid, candidates) or 'none'}. "
+        f"The label column of {grid.origin} is not evident. Candidates: {_names(grid, candidates)}. "
         "Name one with --label_column, or set --label_column=none if there are no labels."
     )

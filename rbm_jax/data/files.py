@@ -1,8 +1,9 @@
-"""Reads files, gzipped or not, within the size limit."""
+"""Reads files, gzipped or not, within the size limit, and writes cached ones whole or not at all."""
 
 import contextlib
 import gzip
 import io
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,3 +54,13 @@ def find(folder: Path, name: str) -> Path | None:
         return next((path for path in (folder / name, folder / f"{name}.gz") if path.is_file()), None)
     except OSError as error:
         raise Error(f"Cannot read {folder}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch) / path.name
+        yield draft
+        draft.replace(path)

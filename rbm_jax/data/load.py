@@ -9,6 +9,7 @@ import numpy as np
 from rbm_jax.data import files, idx, named, numpy_files, ocr, tables, tfds
 from rbm_jax.data.assemble import Labelled, assemble, check_layout, choose_test_rows, with_targets
 from rbm_jax.data.dataset import Dataset
+from rbm_jax.data.labels import REGRESSION_HINT
 from rbm_jax.data.options import NO_LABELS, NUM_FOLDS, DataOptions
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import Source
@@ -16,6 +17,7 @@ from rbm_jax.errors import Error
 from rbm_jax.settings import SettingError
 
 _NAMES = ("digits", *named.PUBLISHED)
+_MANY_CLASSES = 30
 _TABLE_SETTINGS = ("drop_columns", "header", "decimal", "delimiter")
 
 
@@ -44,13 +46,18 @@ def load_folds(options: DataOptions, *, clip: bool, seed: int = 0) -> list[Datas
     if main.labels is None:
         options.refuse("task", because=f"{options.data} is read without labels")
     rows = with_targets(main, source.test, options.task, labels_as_text=True)
+    notes = source.notes
+    if main.labels is not source.main.labels:
+        notes += ("The labels are not used, as --label_column says.",)
+    if rows.classes and len(rows.classes) > max(_MANY_CLASSES, len(rows.train) // 4):
+        notes += (f"There are {len(rows.classes):,} classes, with few rows each. {REGRESSION_HINT}",)
     name = options.data if kinds[0] == "tfds" else Path(os.path.abspath(options.data)).name
     return [
         assemble(
             name,
             main,
             split,
-            source.notes + (note,),
+            (*notes, note),
             task=options.task,
             scale=True,
             clip=clip,

@@ -1,10 +1,15 @@
 """Finds a model's features among the columns of new rows."""
 
+import re
 from collections.abc import Sequence
 
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import quoted
 from rbm_jax.errors import Error
+
+ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|unnamed:? \d+(\.\d+)?|rownames|row\.names)|.*[a-z](Id|ID)"
+)
 
 
 def match_names(names: Sequence[str], schema: Schema, origin: str) -> list[int]:
@@ -15,7 +20,7 @@ def match_names(names: Sequence[str], schema: Schema, origin: str) -> list[int]:
     problems = []
     if missing := [name for name in features if name not in positions]:
         problems.append(f"add the missing {quoted(missing)}")
-    if unknown := [name for name in names if name not in known]:
+    if unknown := [name for name in names if name not in known and not ID_NAME.fullmatch(name)]:
         problems.append(f"rename or drop (--drop_columns) the unknown {quoted(unknown)}")
     if problems:
         raise Error(f"The columns of {origin} do not match the training data: {'; '.join(problems)}.")

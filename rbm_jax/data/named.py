@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -97,15 +98,16 @@ def _has_published_content(path: Path, published: Published, file_name: str) -> 
 def _download(published: Published, file_name: str, folder: Path) -> Path:
     import pooch
 
-    url = f"{published.url}{file_name}.gz"
-
-    def fetch_and_verify(url: str, temporary: str, _: object) -> None:
-        # pooch moves the file into place only if this returns.
-        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, temporary, None)
-        _verify_download(Path(temporary), published, file_name)
-
+    path = folder / f"{file_name}.gz"
+    url = published.url + path.name
     try:
-        return Path(pooch.retrieve(url, None, f"{file_name}.gz", folder, downloader=fetch_and_verify))
+        with files.replacing(path) as draft:
+            pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)(
+                url, str(draft), None
+            )
+            problem = _problem_with_download(draft, published, file_name)
+            if problem:
+                raise Error(problem)
     except (OSError, Error) as error:
         names = published.content_md5 or published.archive_sha256
         missing = ", ".join(f"{name}.gz" for name in names if files.find(folder, name) is None)
@@ -113,21 +115,19 @@ def _download(published: Published, file_name: str, folder: Path) -> Path:
             f"Could not download {url}: {_cause(error)}. Get {missing} from {published.url} and put "
             f"them in {folder}, or set --data_dir to a folder that holds {folder.name}/."
         ) from None
+    return path
 
 
-def _verify_download(path: Path, published: Published, file_name: str) -> None:
+def _problem_with_download(path: Path, published: Published, file_name: str) -> str | None:
     try:
         if files.first_bytes(path, 256).lstrip().startswith(b"<"):
-            problem = "the server sent an HTML page"
-        elif _has_published_content(path, published, file_name) and published.archive_sha256.get(
-            file_name
-        ) in (None, hashlib.sha256(path.read_bytes()).hexdigest()):
-            return
-        else:
-            problem = "it differs from the published file"
+            return "the server sent an HTML page"
+        is_intact = _has_published_content(path, published, file_name)
     except Error:
-        problem = "it is damaged or cut short"
-    raise Error(problem)
+        return "it is damaged or cut short"
+    if expected := published.archive_sha256.get(file_name):
+        is_intact = hashlib.sha256(path.read_bytes()).hexdigest() == expected
+    return None if is_intact else "it is cut short or differs from the published file"
 
 
 def _cause(error: Exception) -> str:

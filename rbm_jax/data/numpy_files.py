@@ -106,7 +106,8 @@ def _check_header(file: IO[bytes], size: int, origin: str) -> None:
     promised, held = math.prod(shape) * dtype.itemsize, size - file.tell()
     if promised != held or not dtype.itemsize:
         raise Error(
-            f"{origin} is damaged: its header promises {promised:,} bytes, but it holds {held:,}. Save it again."
+            f"{origin} is damaged: its header promises {promised:,} bytes, "
+            f"but it holds {held:,}. Save it again."
         )
 
 

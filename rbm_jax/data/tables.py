@@ -1,13 +1,12 @@
 """Reads CSV and TSV files into values and labels."""
 
 import dataclasses
-import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 
-from rbm_jax.data import numbers
+from rbm_jax.data import limits, numbers
 from rbm_jax.data.columns import Roles, infer_roles, is_text_column, match_roles
 from rbm_jax.data.grid import Grid, read_grid
 from rbm_jax.data.labels import REGRESSION_HINT
@@ -37,12 +36,12 @@ def read_table(path: Path, options: DataOptions) -> Source:
 
 
 def read_test_table(path: Path, options: DataOptions, schema: Schema) -> Source:
-    grid = read_grid(path, options)
+    grid = read_grid(path, options, schema.feature_names)
     return _parse(grid, match_roles(grid, schema, options, is_test_file=True), options, allow_missing=False)
 
 
 def read_new_table(path: Path, options: DataOptions, schema: Schema, *, allow_missing: bool) -> Part:
-    grid = read_grid(path, options, keep_empty_rows=allow_missing)
+    grid = read_grid(path, options, schema.feature_names, keep_empty_rows=allow_missing)
     roles = dataclasses.replace(match_roles(grid, schema, options, is_test_file=False), label=None)
     return _parse(grid, roles, options, allow_missing=allow_missing).main
 
@@ -84,7 +83,7 @@ def _decimal_mark(grid: Grid, columns: list[int]) -> str:
 def _numbers(grid: Grid, column: int, decimal: str, *, allow_missing: bool = False) -> np.ndarray:
     cells = grid.cells[:, column]
     values = numbers.parse_column(cells, decimal)
-    for row in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE)):
+    for row in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE)).tolist():
         cell = cells[row]
         if numbers.is_missing(cell):
             if allow_missing:
@@ -104,17 +103,21 @@ def _class_names(grid: Grid, column: int, decimal: str) -> np.ndarray:
     cells = grid.cells[:, column]
     names = {cell: cell for cell in cells}
     are_numbers = all(map(numbers.is_number, names.keys() - _MISSING_LABELS))
+
+    def refusal(cell: str, problem: str) -> Error:
+        return Error(f"{grid.place(list(cells).index(cell), column)}: {problem}")
+
     for cell in names:
         if cell in _MISSING_LABELS:
-            place = grid.place(list(cells).index(cell), column)
-            raise Error(f"{place}: the label is missing ({quoted([cell])}). Fill it in or remove the row.")
+            raise refusal(cell, f"the label is missing ({quoted([cell])}). Fill it in or remove the row.")
+        if len(cell) > limits.MAX_LABEL_LENGTH:
+            raise refusal(cell, f"a label may have {limits.MAX_LABEL_LENGTH} characters at most. Shorten it.")
         # 1.0 and 1 are one class, but the code 007 keeps its zeros.
-        if are_numbers and not re.fullmatch("[0-9]+", cell):
+        if are_numbers and not cell.isdigit():
             value = numbers.parse(cell, decimal)
             if np.isnan(value):
                 value = numbers.parse(cell, "comma" if decimal == "point" else "point")
             if not value.is_integer():
-                place = grid.place(list(cells).index(cell), column)
-                raise Error(f"{place}: the label {cell} is not a class. {REGRESSION_HINT}")
+                raise refusal(cell, f"the label {cell} is not a class. {REGRESSION_HINT}")
             names[cell] = str(int(value))
     return np.array([names[cell] for cell in cells])

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,20 +38,19 @@ def read_records(path: Path, delimiter: str) -> tuple[list[Record], str, str]:
     text, encoding = _decode(files.read_bytes(path), path)
     if re.match(r"\s*(<!doctype|<html|<\?xml|\{\s*\"|\[\s*[\[{])", text, re.IGNORECASE):
         raise Error(f"{path} holds HTML, XML or JSON, not a table. Save the table as CSV.")
+    num_lines = max(text.count("\n"), text.count("\r"))
+    _check_count(num_lines, limits.MAX_TABLE_LINES, "lines", path)
     if delimiter == "auto":
-        delimiter = max(DELIMITERS, key=lambda name: _fit(text, name))
-        delimiter = delimiter if _fit(text, delimiter) >= 0 else "comma"
-    if text.count(DELIMITERS[delimiter]) + text.count("\n") > limits.MAX_TABLE_CELLS:
-        raise Error(
-            f"{path} has more than the limit of {limits.MAX_TABLE_CELLS:,} cells. Save it as NPZ or NPY."
-        )
+        fits = {name: _fit(text, name) for name in DELIMITERS}
+        delimiter = max(fits, key=fits.__getitem__) if max(fits.values()) >= 0 else "comma"
+    _check_count(text.count(DELIMITERS[delimiter]) + num_lines, limits.MAX_TABLE_CELLS, "cells", path)
     records: list[Record] = []
     try:
-        records.extend(_records(text, delimiter))
+        records.extend(_records(text, delimiter, strict=True))
     except csv.Error as error:
         line = records[-1].line + 1 if records else 1
         raise Error(
-            f"{path} cannot be parsed from line {line} ({error}). Look for an unclosed quote."
+            f"{path} cannot be parsed from line {line} ({error}). Look for a stray or unclosed quote."
         ) from None
     return records, delimiter, f"Read {encoding} text with {delimiter}-separated cells."
 
@@ -60,9 +60,14 @@ def usual_width(records: list[Record]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
+def _check_count(count: int, limit: int, what: str, path: Path) -> None:
+    if count > limit:
+        raise Error(f"{path} has {count:,} {what}; the limit is {limit:,}. Save it as NPZ or NPY.")
+
+
 def _decode(content: bytes, path: Path) -> tuple[str, str]:
     encodings = [name for mark, name in _MARKS if content.startswith(mark)][:1]
-    if not encodings and b"\0" in content[:200]:
+    if not encodings and content[:200].count(0) > len(content[:200]) // 10:
         is_little_endian = content[1:200:2].count(0) > content[0:200:2].count(0)
         encodings = ["UTF-16-LE" if is_little_endian else "UTF-16-BE"]
     for encoding in encodings or ["UTF-8", "cp1252"]:
@@ -71,17 +76,18 @@ def _decode(content: bytes, path: Path) -> tuple[str, str]:
         except UnicodeDecodeError:
             continue
         if not re.search(r"[\x00-\x08]", text):
-            return text, encoding
+            return unicodedata.normalize("NFC", text), encoding
     raise Error(
-        f"{path} is not text in UTF-8, UTF-16 or cp1252, nor an NPY or NPZ file. Save it as UTF-8 CSV."
+        f"{path} holds control characters, or is not text in UTF-8, UTF-16 or cp1252. "
+        "Save it as UTF-8 CSV, NPY or NPZ."
     )
 
 
-def _records(text: str, delimiter: str) -> Iterator[Record]:
+def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Record]:
     lines = (match.group() for match in _LINE.finditer(text))
     if delimiter == "space":
         lines = (line.strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=DELIMITERS[delimiter], skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=DELIMITERS[delimiter], skipinitialspace=True, strict=strict)
     # The cache makes equal cells share one string, which keeps tables of pixels small.
     strip = functools.lru_cache(maxsize=4096)(str.strip)
     line = 1

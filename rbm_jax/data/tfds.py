@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import math
-import os
-import tempfile
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rbm_jax.data import limits
+from rbm_jax.data import files, limits
 from rbm_jax.data.named import data_folder, user_cache
 from rbm_jax.data.numpy_files import read_npz_arrays
 from rbm_jax.data.source import Source, array_part, quoted
@@ -24,7 +23,8 @@ _INSTALL = "Install it with: pip install 'rbm-jax[tensorflow]'"
 def read_tfds(name: str, data_dir: str | None) -> Source:
     origin, folder = PREFIX + name, data_folder(data_dir)
     try:
-        builder = _prepared_builder(name, folder)
+        with contextlib.redirect_stdout(sys.stderr):  # TFDS prints its progress.
+            builder = _prepared_builder(name, folder)
         keys, splits = _supervised_keys(builder.info, origin), _splits(builder.info)
         arrays = _cached_arrays(builder, keys, splits, folder, origin)
     except Error:
@@ -111,14 +111,15 @@ def _cached_arrays(
     num_rows = sum(builder.info.splits[split].num_examples for split in splits)
     size = num_rows * math.prod(feature.shape) * np.dtype(feature.np_dtype).itemsize
     limits.check_bytes(size, limits.MAX_ARRAY_BYTES, origin)
-    arrays = {}
+    fresh: dict[str, Any] = {}
     for split in splits:
-        arrays[f"x_{split}"], arrays[f"y_{split}"] = _read_split(builder, keys, split)
+        fresh[f"x_{split}"], fresh[f"y_{split}"] = _read_split(builder, keys, split)
     for cache in caches:
         with contextlib.suppress(OSError):  # The data folder may be read-only.
-            _save(arrays, cache)
+            with files.replacing(cache) as draft:
+                np.savez(draft, **fresh)
             break
-    return arrays
+    return fresh
 
 
 def _read_split(builder: Any, keys: tuple[str, str], split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -141,10 +142,3 @@ def _read_split(builder: Any, keys: tuple[str, str], split: str) -> tuple[np.nda
             raise Error(f"The split {split!r} of {builder.name} has no labels. Save the others as NPZ.")
         labels = [label_feature.int2str(int(label)) for label in labels]
     return inputs, np.array(labels)
-
-
-def _save(arrays: dict[str, Any], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        np.savez(Path(scratch) / path.name, **arrays)
-        os.replace(Path(scratch) / path.name, path)
