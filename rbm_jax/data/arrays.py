@@ -68,9 +68,7 @@ def _column_names(inputs: Any, origin: str) -> tuple[str, ...] | None:
         return None
     names = tuple(map(str, columns))
     if len(set(names)) < len(names):
-        raise Error(
-            f"{origin} has several columns named {quoted([max(names, key=names.count)])}. Rename them."
-        )
+        raise Error(f"{origin} has several columns named {quoted([max(names, key=names.count)])}. Rename them.")
     return names
 
 

@@ -41,12 +41,8 @@ def infer_roles(grid: Grid, options: DataOptions) -> Roles:
         label, why = _evident_label(grid, columns, ids, options.task)
     features = [column for column in columns if column != label]
     if not features:
-        raise Error(
-            f"{grid.origin} has no feature columns. Check --delimiter, --label_column and --drop_columns."
-        )
-    notes = [
-        "There are no labels." if label is None else f"The label is column {_names(grid, [label])}, {why}."
-    ]
+        raise Error(f"{grid.origin} has no feature columns. Check --delimiter, --label_column and --drop_columns.")
+    notes = ["There are no labels." if label is None else f"The label is column {_names(grid, [label])}, {why}."]
     if ids:
         notes.append(f"Ignored as row numbers or ids: {_names(grid, ids)}.")
     if dropped:
@@ -64,18 +60,14 @@ def match_roles(grid: Grid, schema: Schema, options: DataOptions, *, is_test_fil
     columns = [column for column in range(len(grid.names)) if column not in (label, *dropped)]
     if grid.has_header:
         known = {*(schema.feature_names or ()), schema.label_name}
-        columns = [
-            c for c in columns if grid.names[c] in known or not (_is_blank(grid, c) or _is_id(grid, c))
-        ]
+        columns = [c for c in columns if grid.names[c] in known or not (_is_blank(grid, c) or _is_id(grid, c))]
     else:
         # An empty column may be an empty label or values to fill in, unless a trailing separator made it.
         widths = (schema.num_features, len(schema.file_columns))
         while columns and len(columns) not in widths and _is_blank(grid, columns[-1]):
             columns.pop()
     positions, found = _match([grid.names[column] for column in columns], grid, schema)
-    return Roles(
-        [columns[position] for position in positions], label if found is None else columns[found], []
-    )
+    return Roles([columns[position] for position in positions], label if found is None else columns[found], [])
 
 
 def _match(names: list[str], grid: Grid, schema: Schema) -> tuple[list[int], int | None]:
@@ -127,11 +119,7 @@ def _is_id(grid: Grid, column: int) -> bool:
         return False
     if column in grid.unnamed:
         is_first = all(_is_blank(grid, earlier) for earlier in range(column))
-        return (
-            is_first
-            and (len(set(cells)) == len(cells) or all(map(str.isdigit, cells)))
-            and are_identifiers(cells)
-        )
+        return is_first and (len(set(cells)) == len(cells) or all(map(str.isdigit, cells))) and are_identifiers(cells)
     if _COUNTER_NAME.fullmatch(name.lower()):
         return len(set(cells)) == len(cells) and are_identifiers(cells)
     return bool(ID_NAME.fullmatch(name)) and are_identifiers(cells)

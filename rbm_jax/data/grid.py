@@ -105,18 +105,14 @@ def _rectangle(body: list[Record], width: int, path: Path) -> np.ndarray:
 
 def _is_second_header(cells: np.ndarray) -> bool:
     """Whether the first row has no numbers, and words where the next row has numbers."""
-    words = [
-        cell for cell, below in zip(cells[0], cells[1], strict=True) if is_text(cell) and is_number(below)
-    ]
+    words = [cell for cell, below in zip(cells[0], cells[1], strict=True) if is_text(cell) and is_number(below)]
     return len(words) > 1 and not any(map(is_number, cells[0]))
 
 
 def _refuse_summary_row(cells: np.ndarray, last: Record, path: Path) -> None:
     for column, cell in enumerate(cells[-1]):
         if _SUMMARY.fullmatch(cell) and len(cells) > 2 and cell not in cells[:-1, column]:
-            raise Error(
-                f"{path}, line {last.line} is a summary ({quoted([cell])}), not an example. Remove it."
-            )
+            raise Error(f"{path}, line {last.line} is a summary ({quoted([cell])}), not an example. Remove it.")
 
 
 def _column_names(header: Record, cells: np.ndarray, path: Path) -> list[str]:

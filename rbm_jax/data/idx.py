@@ -21,9 +21,7 @@ _MAX_RANK = 8
 
 def read_idx_folder(folder: Path) -> Source:
     # Some unpacking tools leave "train-images.idx3-ubyte".
-    found = [
-        files.find(folder, name) or files.find(folder, name.replace("-idx", ".idx")) for name in FILE_NAMES
-    ]
+    found = [files.find(folder, name) or files.find(folder, name.replace("-idx", ".idx")) for name in FILE_NAMES]
     if missing := [name for name, path in zip(FILE_NAMES, found, strict=True) if path is None]:
         raise Error(
             f"The folder {folder} lacks the IDX files {', '.join(missing)} (gzipped or not). "
@@ -35,12 +33,9 @@ def read_idx_folder(folder: Path) -> Source:
 def read_idx_files(paths: list[Path]) -> Source:
     """Reads four files, in the order of FILE_NAMES."""
     train, test = (
-        array_part(str(images), _read_array(images), _read_array(labels))
-        for images, labels in (paths[:2], paths[2:])
+        array_part(str(images), _read_array(images), _read_array(labels)) for images, labels in (paths[:2], paths[2:])
     )
-    return Source(
-        train, test, ("Read four IDX files: train holds the training rows and t10k the test rows.",)
-    )
+    return Source(train, test, ("Read four IDX files: train holds the training rows and t10k the test rows.",))
 
 
 def _read_array(path: Path) -> np.ndarray:

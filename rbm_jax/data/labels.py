@@ -30,9 +30,7 @@ def class_labels(part: Part, *, as_text: bool) -> np.ndarray:
     if labels.dtype.kind == "f":
         check_finite(labels[:, None], f"The label array of {part.origin}")
         if (fractions := labels[labels != labels.round()]).size:
-            raise Error(
-                f"The labels of {part.origin} are not classes: they include {fractions[0]}. {REGRESSION_HINT}"
-            )
+            raise Error(f"The labels of {part.origin} are not classes: they include {fractions[0]}. {REGRESSION_HINT}")
         if as_text:
             return np.array([str(int(label)) for label in labels])
     return labels.astype(str) if as_text else labels
@@ -46,9 +44,7 @@ def find_classes(labels: np.ndarray, origin: str) -> tuple[Any, ...]:
             "Give rows of at least two classes, or train without labels (--label_column=none)."
         )
     if len(classes) > limits.MAX_CLASSES:
-        raise Error(
-            f"{origin} has {len(classes):,} classes; the limit is {limits.MAX_CLASSES:,}. {REGRESSION_HINT}"
-        )
+        raise Error(f"{origin} has {len(classes):,} classes; the limit is {limits.MAX_CLASSES:,}. {REGRESSION_HINT}")
     return classes
 
 

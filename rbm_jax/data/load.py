@@ -16,7 +16,7 @@ from rbm_jax.data.source import Source
 from rbm_jax.errors import Error
 from rbm_jax.settings import SettingError
 
-_NAMES = ("digits", *named.PUBLISHED)
+NAMES = ("digits", *named.PUBLISHED)
 _MANY_CLASSES = 30
 _TABLE_SETTINGS = ("drop_columns", "header", "decimal", "delimiter")
 
@@ -89,7 +89,7 @@ def _path(data: str) -> Path:
 
 
 def _kind(data: str, setting: str) -> str:
-    if setting == "data" and data in _NAMES:
+    if setting == "data" and data in NAMES:
         return data
     if setting == "data" and data.startswith(tfds.PREFIX):
         return "tfds"
@@ -97,10 +97,8 @@ def _kind(data: str, setting: str) -> str:
     if setting == "data" and data and os.path.isdir(path):
         return "idx"
     if not os.path.isfile(path):
-        choices = f"{', '.join(_NAMES)}, tfds:NAME or " if setting == "data" else ""
-        raise Error(
-            f"--{setting}: there is no file {data!r}. Give {choices}the path of a CSV, TSV, NPZ or NPY file."
-        )
+        choices = f"{', '.join(NAMES)}, tfds:NAME or " if setting == "data" else ""
+        raise Error(f"--{setting}: there is no file {data!r}. Give {choices}the path of a CSV, TSV, NPZ or NPY file.")
     head = files.first_bytes(path, 8)
     if head.startswith(numpy_files.NPY_MAGIC) or path.suffix.lower() == ".npy":
         return "npy"
@@ -116,7 +114,7 @@ def _refuse_unused_settings(options: DataOptions, kinds: list[str]) -> None:
         options.refuse("label_column", because=f"{options.data} keeps its labels apart from its features")
     if not kinds[0].startswith("ocr_letters"):
         options.refuse("fold", because="only the OCR letters have folds")
-    if kinds[0] in _NAMES:
+    if kinds[0] in NAMES:
         options.refuse("task", because=f"the labels of {options.data} are classes")
 
 

@@ -7,9 +7,7 @@ from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import quoted
 from rbm_jax.errors import Error
 
-ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|unnamed:? \d+(\.\d+)?|rownames|row\.names)|.*[a-z](Id|ID)"
-)
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|unnamed:? \d+(\.\d+)?|rownames|row\.names)|.*[a-z](Id|ID)")
 
 
 def match_names(names: Sequence[str], schema: Schema, origin: str) -> list[int]:
@@ -32,10 +30,7 @@ def match_count(count: int, schema: Schema, origin: str) -> tuple[list[int], int
     if count == schema.num_features:
         return list(range(count)), None
     label, ignored = {schema.label_name}, set(schema.ignored_columns)
-    layouts = {
-        tuple(name for name in schema.file_columns if name not in absent)
-        for absent in (set(), label, ignored)
-    }
+    layouts = {tuple(name for name in schema.file_columns if name not in absent) for absent in (set(), label, ignored)}
     fitting = [layout for layout in layouts if len(layout) == count]
     if len(fitting) != 1:
         raise Error(

@@ -102,9 +102,7 @@ def _download(published: Published, file_name: str, folder: Path) -> Path:
     url = published.url + path.name
     try:
         with files.replacing(path) as draft:
-            pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)(
-                url, str(draft), None
-            )
+            pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)(url, str(draft), None)
             problem = _problem_with_download(draft, published, file_name)
             if problem:
                 raise Error(problem)

@@ -56,12 +56,8 @@ def read_npz(path: Path, *, allow_missing: bool = False) -> Source:
     for choices in (_TRAIN_KEYS, _TEST_KEYS) if len(arrays) != 1 else ([(*keys, "")],):
         for inputs, labels in choices:
             if inputs in keys:
-                part = array_part(
-                    f"{keys[inputs]} in {path}", arrays[keys[inputs]], allow_missing=allow_missing
-                )
-                parts.append(
-                    dataclasses.replace(part, labels=arrays[keys[labels]] if labels in keys else None)
-                )
+                part = array_part(f"{keys[inputs]} in {path}", arrays[keys[inputs]], allow_missing=allow_missing)
+                parts.append(dataclasses.replace(part, labels=arrays[keys[labels]] if labels in keys else None))
                 used += [keys[key] for key in (inputs, labels) if key in keys]
                 has = f"with labels from {keys[labels]}" if labels in keys else "without labels"
                 notes.append(f"Read {'test ' * (len(parts) - 1)}rows from the array {keys[inputs]}, {has}.")
@@ -106,8 +102,7 @@ def _check_header(file: IO[bytes], size: int, origin: str) -> None:
     promised, held = math.prod(shape) * dtype.itemsize, size - file.tell()
     if promised != held or not dtype.itemsize:
         raise Error(
-            f"{origin} is damaged: its header promises {promised:,} bytes, "
-            f"but it holds {held:,}. Save it again."
+            f"{origin} is damaged: its header promises {promised:,} bytes, but it holds {held:,}. Save it again."
         )
 
 

@@ -27,14 +27,10 @@ class DataOptions:
         None, "The label column's name or number (0 is the first, -1 the last), or none for no labels."
     )
     drop_columns: tuple[str, ...] = setting((), "Names or numbers of table columns to leave out.")
-    fold: str = setting(
-        "0", "The test fold of the OCR letters.", choices=(*map(str, range(NUM_FOLDS)), "all")
-    )
+    fold: str = setting("0", "The test fold of the OCR letters.", choices=(*map(str, range(NUM_FOLDS)), "all"))
     binarize: float | None = setting(None, "Threshold the scaled input at this value.", at_least=0, below=1)
     task: str = setting("classification", "Whether labels are classes or values.", choices=TASKS)
-    test_fraction: float = setting(
-        0.2, "The share of rows held out when the data has no test part.", above=0, below=1
-    )
+    test_fraction: float = setting(0.2, "The share of rows held out when the data has no test part.", above=0, below=1)
     header: str = setting("auto", "Whether a table has a row of column names.", choices=("auto", "yes", "no"))
     decimal: str = setting("auto", "A table's decimal mark.", choices=("auto", "point", "comma"))
     delimiter: str = setting("auto", "What separates a table's cells.", choices=("auto", *DELIMITERS))

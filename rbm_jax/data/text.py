@@ -78,8 +78,7 @@ def _decode(content: bytes, path: Path) -> tuple[str, str]:
         if not re.search(r"[\x00-\x08]", text):
             return unicodedata.normalize("NFC", text), encoding
     raise Error(
-        f"{path} holds control characters, or is not text in UTF-8, UTF-16 or cp1252. "
-        "Save it as UTF-8 CSV, NPY or NPZ."
+        f"{path} holds control characters, or is not text in UTF-8, UTF-16 or cp1252. Save it as UTF-8 CSV, NPY or NPZ."
     )
 
 

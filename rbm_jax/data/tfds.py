@@ -32,19 +32,14 @@ def read_tfds(name: str, data_dir: str | None) -> Source:
     except Exception as error:  # Each data set runs its own code, so any type can come.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         if _needs_tensorflow(error):
-            raise Error(
-                f"{origin} needs TensorFlow to be prepared or read in this format. {_INSTALL}"
-            ) from None
+            raise Error(f"{origin} needs TensorFlow to be prepared or read in this format. {_INSTALL}") from None
         raise Error(
             f"Could not read {origin} ({reason}). Check --data and the network, or prepare it in {folder}."
         ) from None
-    parts = [
-        array_part(f"{origin} ({split})", arrays[f"x_{split}"], arrays[f"y_{split}"]) for split in splits
-    ]
+    parts = [array_part(f"{origin} ({split})", arrays[f"x_{split}"], arrays[f"y_{split}"]) for split in splits]
     notes = [f"Read {builder.info.full_name} with inputs {keys[0]!r} and labels {keys[1]!r}."]
     notes += [
-        f"The {role} rows are its split {split!r}."
-        for role, split in zip(("main", "test"), splits, strict=False)
+        f"The {role} rows are its split {split!r}." for role, split in zip(("main", "test"), splits, strict=False)
     ]
     return Source(parts[0], parts[1] if len(parts) > 1 else None, tuple(notes))
 
@@ -69,9 +64,7 @@ def _prepared_builder(name: str, folder: Path) -> Any:
     try:
         builder = tfds.builder(name, data_dir=str(folder), file_format="array_record")
     except not_found:
-        raise Error(
-            f"--data: TFDS has no data set {quoted([name])}, and none is prepared in {folder}."
-        ) from None
+        raise Error(f"--data: TFDS has no data set {quoted([name])}, and none is prepared in {folder}.") from None
     _supervised_keys(builder.info, PREFIX + name)
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     return builder

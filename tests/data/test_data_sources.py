@@ -25,8 +25,7 @@ LABELS = np.arange(20, dtype=np.uint8) % 2
 FLAT = IMAGES.reshape(20, 12)
 PIXELS = np.random.default_rng(1).integers(0, 2, (40, 128))
 LETTERS = "".join(
-    "\t".join(map(str, [row + 1, "ab"[row % 2], -1, row // 2, 1, row // 4, *PIXELS[row], "\n"]))
-    for row in range(40)
+    "\t".join(map(str, [row + 1, "ab"[row % 2], -1, row // 2, 1, row // 4, *PIXELS[row], "\n"])) for row in range(40)
 ).encode()
 
 
@@ -88,9 +87,7 @@ def test_a_wrong_setting_is_named(settings, message):
         load(DataOptions(**settings), clip=True)
 
 
-@pytest.mark.parametrize(
-    "contents", [IDX, {f"{name}.gz": gzip.compress(content) for name, content in IDX.items()}]
-)
+@pytest.mark.parametrize("contents", [IDX, {f"{name}.gz": gzip.compress(content) for name, content in IDX.items()}])
 def test_idx_folder(tmp_path, contents):
     data = read(write(tmp_path, contents))
     np.testing.assert_array_equal(data.train.raw(), FLAT[:16])
@@ -132,9 +129,7 @@ def test_letters_split_by_fold(tmp_path):
 
 def test_keras_npz_keeps_its_split(tmp_path):
     path = tmp_path / "keras.npz"
-    np.savez(
-        path, x_train=IMAGES[:16], y_train=LABELS[:16, None], x_test=IMAGES[16:], y_test=LABELS[16:, None]
-    )
+    np.savez(path, x_train=IMAGES[:16], y_train=LABELS[:16, None], x_test=IMAGES[16:], y_test=LABELS[16:, None])
     assert read(path).fingerprint() == read(write(tmp_path / "idx", IDX)).fingerprint()
 
 
@@ -250,9 +245,7 @@ def publish(monkeypatch):
 
     def point_at(port, **sums):
         sums = sums or {"content_md5": {"letter.data": hashlib.md5(LETTERS).hexdigest()}}
-        monkeypatch.setitem(
-            named.PUBLISHED, "ocr_letters", named.Published(f"http://127.0.0.1:{port}/", **sums)
-        )
+        monkeypatch.setitem(named.PUBLISHED, "ocr_letters", named.Published(f"http://127.0.0.1:{port}/", **sums))
 
     return point_at
 
