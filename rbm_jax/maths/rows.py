@@ -68,6 +68,12 @@ class Rows:
             groups=None if self.groups is None else self.groups[positions],
         )
 
+    def at_most(self, limit: int) -> "Rows":
+        """Returns at most `limit` rows, drawn without regard to their order and the same on every call."""
+        if len(self) <= limit:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
+
     def raw(self) -> np.ndarray:
         return self.table[self.index]
 

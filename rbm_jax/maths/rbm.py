@@ -1,0 +1,171 @@
+"""The binary RBM, in the standard form p(v, h) ∝ exp(a·v + b·h + v·W·h).
+
+A `mask` of shape (hidden,) marks the active units of a padded model. The others act as if absent.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+Visible = Float[Array, "*batch visible"]
+Hidden = Float[Array, "*batch hidden"]
+Mask = Float[Array, " hidden"] | None
+
+
+@struct.dataclass
+class RBMParams:
+    weights: Float[Array, "visible hidden"]
+    visible_bias: Float[Array, " visible"]
+    hidden_bias: Float[Array, " hidden"]
+
+
+def _masked(values: Hidden, mask: Mask) -> Hidden:
+    return values if mask is None else values * mask
+
+
+def hidden_input(params: RBMParams, visible: Visible) -> Hidden:
+    """Returns the hidden pre-activations b + v·W."""
+    return visible @ params.weights + params.hidden_bias
+
+
+def visible_input(params: RBMParams, hidden: Hidden) -> Visible:
+    """Returns the visible pre-activations a + W·h."""
+    return jnp.einsum("...h,vh->...v", hidden, params.weights) + params.visible_bias
+
+
+def energy(params: RBMParams, visible: Visible, hidden: Hidden, mask: Mask = None) -> Float[Array, "*batch"]:
+    """Returns E(v, h), where p(v, h) = exp(-E(v, h)) / Z."""
+    return -visible @ params.visible_bias - (hidden_input(params, visible) * _masked(hidden, mask)).sum(-1)
+
+
+def free_energy(params: RBMParams, visible: Visible, mask: Mask = None) -> Float[Array, "*batch"]:
+    """Returns F(v), where p(v) = exp(-F(v)) / Z."""
+    softplus = jax.nn.softplus(hidden_input(params, visible))
+    return -visible @ params.visible_bias - _masked(softplus, mask).sum(-1)
+
+
+def hidden_probs(params: RBMParams, visible: Visible, mask: Mask = None) -> Hidden:
+    """Returns p(h = 1 | v)."""
+    return _masked(jax.nn.sigmoid(hidden_input(params, visible)), mask)
+
+
+def visible_probs(params: RBMParams, hidden: Hidden, mask: Mask = None) -> Visible:
+    """Returns p(v = 1 | h)."""
+    return jax.nn.sigmoid(visible_input(params, _masked(hidden, mask)))
+
+
+def sample_units(key: PRNGKeyArray, probs: Float[Array, "*batch units"]) -> Float[Array, "*batch units"]:
+    """Draws 0/1 states. Units come first in the draw, so padding does not change a unit's noise."""
+    noise = jax.random.uniform(key, (probs.shape[-1], *probs.shape[:-1]), probs.dtype)
+    return (jnp.moveaxis(noise, 0, -1) < probs).astype(probs.dtype)
+
+
+def gibbs_step(params: RBMParams, key: PRNGKeyArray, visible: Visible, mask: Mask = None) -> Visible:
+    """Samples h given v, then v given h."""
+    hidden_key, visible_key = jax.random.split(key)
+    hidden = sample_units(hidden_key, hidden_probs(params, visible, mask))
+    return sample_units(visible_key, visible_probs(params, hidden))
+
+
+def gibbs_chain(params: RBMParams, key: PRNGKeyArray, visible: Visible, num_steps: int, mask: Mask = None) -> Visible:
+    """Returns the visible states after `num_steps` steps of block Gibbs sampling."""
+    return jax.lax.fori_loop(
+        0,
+        num_steps,
+        lambda step, state: gibbs_step(params, jax.random.fold_in(key, step), state, mask),
+        jnp.asarray(visible, params.weights.dtype),
+    )
+
+
+def reconstruct(
+    params: RBMParams, key: PRNGKeyArray, visible: Visible, num_steps: int = 1, mask: Mask = None
+) -> Visible:
+    """Runs CD-k's chain as Hinton does: sampled hidden states, visible probabilities."""
+
+    def step(index: int | Array, state: Visible) -> Visible:
+        hidden = sample_units(jax.random.fold_in(key, index), hidden_probs(params, state, mask))
+        return visible_probs(params, hidden)
+
+    # Outside the loop, the first step shares its product with the positive phase.
+    first = step(0, visible)
+    return first if num_steps == 1 else jax.lax.fori_loop(1, num_steps, step, first)
+
+
+def contrast_gradient(
+    params: RBMParams,
+    positive: Float[Array, "batch visible"],
+    negative: Float[Array, "batch visible"],
+    mask: Mask = None,
+    row_weights: Float[Array, " batch"] | None = None,
+    offsets: tuple[Float[Array, " visible"], Float[Array, " hidden"]] | None = None,
+) -> RBMParams:
+    """Returns the gradient of mean F(positive) - mean F(negative), with both held fixed.
+
+    `row_weights` replace the mean's 1/batch. With `offsets`, the gradient is with respect to the
+    centred parameters that `uncentre` takes.
+    """
+    weight = 1 / len(positive) if row_weights is None else row_weights[:, None]
+    visible_offset, hidden_offset = offsets or (0.0, 0.0)
+    positive_hidden = weight * _masked(hidden_probs(params, positive) - hidden_offset, mask)
+    negative_hidden = weight * _masked(hidden_probs(params, negative) - hidden_offset, mask)
+    visible = jnp.concatenate([negative, positive]) - visible_offset
+    hidden = jnp.concatenate([negative_hidden, -positive_hidden])
+    return RBMParams(visible.T @ hidden, (weight * (negative - positive)).sum(0), hidden.sum(0))
+
+
+def cd_gradient(
+    params: RBMParams,
+    key: PRNGKeyArray,
+    visible: Float[Array, "batch visible"],
+    num_steps: int = 1,
+    mask: Mask = None,
+) -> RBMParams:
+    """Returns CD-k's descent gradient, ready for an optax optimizer."""
+    return contrast_gradient(params, visible, reconstruct(params, key, visible, num_steps, mask), mask)
+
+
+def uncentre(
+    params: RBMParams, visible_offset: Float[Array, " visible"], hidden_offset: Float[Array, " hidden"]
+) -> RBMParams:
+    """Returns the standard form of p(v, h) ∝ exp(a·v + b·h + (v - μ)·W·(h - λ))."""
+    return RBMParams(
+        params.weights,
+        params.visible_bias - params.weights @ hidden_offset,
+        params.hidden_bias - visible_offset @ params.weights,
+    )
+
+
+def decorrelate(params: RBMParams) -> RBMParams:
+    """Returns parameters whose pre-activations are the RBM's times (WᵀW)^(-3/8). Works on the host.
+
+    Filters overlap, so distances between raw pre-activations count the shared directions many times.
+    A power of -1/2 would count each once. Stopping short of it keeps some of the RBM's own emphasis,
+    and scored better on validation data.
+    """
+    weights = np.asarray(params.weights, np.float64)
+    _, strengths, directions = np.linalg.svd(weights, full_matrices=False)
+    strengths = np.maximum(strengths, 1e-4 * strengths[0] + 1e-12)
+    mixing = directions.T * strengths**-0.75 @ directions
+    mixed = weights @ mixing, np.asarray(params.hidden_bias) @ mixing
+    return params.replace(weights=mixed[0].astype(np.float32), hidden_bias=mixed[1].astype(np.float32))
+
+
+def fill_in(
+    params: RBMParams, key: PRNGKeyArray, visible: Float[Array, "batch visible"], num_steps: int = 200
+) -> Float[Array, "batch visible"]:
+    """Replaces each NaN by its mean over a Gibbs chain in which the known values are clamped."""
+    missing = jnp.isnan(visible)
+    known = jnp.where(missing, 0.0, visible)
+    burn_in = num_steps // 4
+
+    def step(index: Array, carry: tuple[Visible, Visible]) -> tuple[Visible, Visible]:
+        state, total = carry
+        hidden_key, visible_key = jax.random.split(jax.random.fold_in(key, index))
+        probs = visible_probs(params, sample_units(hidden_key, hidden_probs(params, state)))
+        return jnp.where(missing, sample_units(visible_key, probs), known), total + (index >= burn_in) * probs
+
+    typical = visible_probs(params, jnp.full_like(params.hidden_bias, 0.5))
+    _, total = jax.lax.fori_loop(0, num_steps, step, (jnp.where(missing, typical, known), 0 * known))
+    return jnp.where(missing, total / (num_steps - burn_in), known)
