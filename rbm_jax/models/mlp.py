@@ -1,0 +1,119 @@
+"""The MLP behind the model protocol. Its gradient is the hand-written back-propagation."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from rbm_jax.errors import Error
+from rbm_jax.maths import mlp
+from rbm_jax.maths.mlp import Activation, Layer, MLPParams, Network
+from rbm_jax.maths.rows import Rows
+from rbm_jax.settings import SettingError, check_settings, setting
+from rbm_jax.training.protocol import Batch, DataSummary, Model
+
+
+@dataclasses.dataclass(frozen=True)
+class MLP(Model):
+    """A multi-layer perceptron. The defaults are the tuned recipe's."""
+
+    supervised = True
+
+    depth: int = setting(1, "How many hidden layers have the searched width.", at_least=1)
+    fixed_layers: tuple[int, ...] = setting((), "Widths of further hidden layers, above those.", at_least=1)
+    activations: tuple[Activation, ...] = setting(
+        ("sigmoid",), "One hidden activation for all layers, or one a layer.", choices=tuple(mlp.ACTIVATIONS)
+    )
+    output_activation: str = setting(
+        "softmax", "It implies the cost. Regression takes linear.", choices=tuple(mlp.COSTS)
+    )
+    init_range: float = setting(0.1, "New weights are uniform within this distance of 0.", above=0)
+    centred: bool = setting(True, "Train with the inputs' means subtracted. Saved models do not need them.")
+    reduction: str = setting("mean", "How a batch's gradients combine.", choices=("mean", "sum"))
+    layer_rates: tuple[float, ...] = setting(
+        (1.0,),
+        "A factor on the learning rate for all weights, or one a layer, output layer last.",
+        at_least=0,
+    )
+    bias_rates: tuple[float, ...] = setting((1.0,), "The same for the biases.", at_least=0)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.activations, str) or callable(self.activations):
+            object.__setattr__(self, "activations", (self.activations,))
+        check_settings(self)
+        self._per_layer("layer_rates", len(self.network.hidden) + 1)
+        self._per_layer("bias_rates", len(self.network.hidden) + 1)
+
+    def _per_layer(self, name: str, count: int) -> tuple[Any, ...]:
+        values = getattr(self, name)
+        if len(values) not in (1, count):
+            raise SettingError(name, f"needs one value, or one for each of {count} layers, not {len(values)}.")
+        return values * count if len(values) == 1 else values
+
+    @property
+    def network(self) -> Network:
+        return Network(self._per_layer("activations", self.depth + len(self.fixed_layers)), self.output_activation)
+
+    def num_outputs(self, data: DataSummary) -> int:
+        """Two classes share one sigmoid output, as in the lecture."""
+        return 1 if self.output_activation == "sigmoid" and data.num_outputs == 2 else data.num_outputs
+
+    def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> MLPParams:
+        sizes = data.num_features, *[capacity] * self.depth, *self.fixed_layers, self.num_outputs(data)
+        return mlp.init(key, sizes, self.init_range)
+
+    def _targets(self, batch: Batch) -> Array:
+        if not batch.data.has_classes:
+            return batch.targets
+        return jax.nn.one_hot(batch.targets, batch.data.num_outputs)[:, -self.num_outputs(batch.data) :]
+
+    def gradient(
+        self, params: MLPParams, state: None, batch: Batch, mask: Array, key: PRNGKeyArray
+    ) -> tuple[MLPParams, None]:
+        data = batch.data
+        inputs = batch.inputs - data.mean if self.centred else batch.inputs
+        targets = (self._targets(batch) - data.target_mean) / data.target_scale
+        masks = [mask if layer < self.depth else None for layer in range(len(params) - 1)]
+        weights = batch.weights if self.reduction == "mean" else jnp.sign(batch.weights)
+        return mlp.backprop(self.network, params, inputs, targets, masks, weights), state
+
+    def rates(self, params: MLPParams) -> MLPParams:
+        factors = (self._per_layer(name, len(params)) for name in ("layer_rates", "bias_rates"))
+        return tuple(map(Layer, *factors))
+
+    def start_units(self, params: MLPParams, old_width: int, width: int) -> MLPParams:
+        """Silences the new units' outgoing weights, so that growth leaves the function as it was."""
+
+        def silenced(layer: Layer) -> Layer:
+            is_old = np.arange(len(layer.weights)) < old_width
+            return layer.replace(weights=layer.weights * is_old[:, None])
+
+        return tuple(silenced(layer) if 1 <= n <= self.depth else layer for n, layer in enumerate(params))
+
+    def export(self, params: MLPParams, data: DataSummary) -> MLPParams:
+        first, *middle, last = params
+        if self.centred:
+            first = Layer(first.weights, first.bias - data.mean @ first.weights)
+        last = Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
+        return first, *middle, last
+
+    def outputs(self, params: MLPParams, inputs: Array) -> Array:
+        outputs = mlp.forward(self.network, params, inputs)
+        if self.output_activation == "sigmoid" and outputs.shape[1] == 1:
+            return jnp.concatenate([1 - outputs, outputs], 1)
+        return outputs
+
+    def features(self, params: MLPParams, inputs: Array) -> Array:
+        return mlp.last_hidden(self.network, params, inputs)
+
+    def monitor(self, params: MLPParams, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
+        """The loss is the mean cost of a pattern."""
+        return {"loss": batch.weights @ mlp.cost(self.network, params, batch.inputs, self._targets(batch))}
+
+    def check_data(self, rows: Rows) -> None:
+        super().check_data(rows)
+        if not rows.has_classes and self.output_activation != "linear":
+            raise Error(f"Regression needs linear outputs with the sum of squares, not {self.output_activation}.")

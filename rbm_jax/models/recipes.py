@@ -1,0 +1,46 @@
+"""The recipes: values that differ from the settings' own defaults."""
+
+from typing import Any
+
+RECIPES = ("tuned", "paper")
+
+_PAPER_RBM = {
+    "optimizer": "sgd",
+    "learning_rate": 0.1,
+    "schedule": "constant",
+    "initial_momentum": 0.5,
+    "momentum": 0.9,
+    "weight_decay": 2e-4,
+    "centred": False,
+    "init_std": 0.001,
+    "features_from": "probabilities",
+}
+_LECTURE_MLP = {
+    "optimizer": "sgd",
+    "learning_rate": 0.02,
+    "schedule": "constant",
+    "batch_size": 1,
+    "reduction": "sum",
+    "centred": False,
+}
+
+
+def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[str, Any]:
+    """Returns the values for a model of kind "rbm", "mlp" or "custom"."""
+    values: dict[str, Any]
+    match recipe, model, score:
+        case "paper", "rbm", _:
+            values = _PAPER_RBM | {"epochs": 10 if growing else 100}
+        case "paper", "mlp", _:
+            values = _LECTURE_MLP | {"epochs": 2 if growing else 20}
+        case _, "rbm", "likelihood":
+            values = {"persistent": True, "learning_rate": 0.01, "updates": 3000 if growing else 18000}
+        case _, "rbm", _:
+            values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 1000 if growing else 3000}
+        case _:
+            values = {"updates": 2500 if growing else 6000}
+    return values | ({"output_activation": "linear"} if (model, score) == ("mlp", "r2") else {})
+
+
+#: For the RBMs of a stack that starts an MLP.
+PRETRAINING = {"learning_rate": 0.003, "weight_decay": 0.003, "updates": 6000}

@@ -1,0 +1,98 @@
+"""One model in training: its padded parameters and all that its next update depends on."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import PRNGKeyArray, PyTree
+
+from rbm_jax.maths import padding
+from rbm_jax.training.optimizer import UpdateSettings, build_optimizer
+from rbm_jax.training.protocol import DataSummary, Model
+
+INIT, UPDATES, SCORING = range(3)
+
+
+@struct.dataclass
+class Member:
+    """Between trainings its arrays are NumPy's, so it belongs to no device."""
+
+    params: PyTree
+    state: PyTree
+    optimizer_state: PyTree
+    rates: PyTree
+    width: Any
+    seed: Any
+
+    @property
+    def capacity(self) -> int:
+        return padding.capacity_for(self.width)
+
+
+def stream_key(seed: Any, stream: int) -> PRNGKeyArray:
+    """Philox needs no inner loop on a CPU, as threefry does, so drawing inside a scan is cheap."""
+    return jax.random.fold_in(jax.random.key(seed, impl="philox4x32"), stream)
+
+
+def _draw(model: Model, capacity: int, seed: Any, data: DataSummary) -> tuple[PyTree, PyTree]:
+    params_key, state_key = jax.random.split(stream_key(seed, INIT))
+    return model.init(params_key, capacity, data), model.init_state(state_key, capacity, data)
+
+
+_compiled_draw = jax.jit(_draw, static_argnums=(0, 1))
+
+
+def _shapes(model: Model, capacity: int, data: DataSummary) -> tuple[PyTree, PyTree]:
+    return _compiled_draw.eval_shape(model, capacity, np.uint32(0), data)
+
+
+def hidden_axes(model: Model, data: DataSummary) -> tuple[PyTree, PyTree]:
+    """Returns the hidden axes of the parameters and of the state."""
+    narrow, wide = (_shapes(model, padding.capacity_for(padding.MIN_CAPACITY + more), data) for more in (0, 1))
+    return padding.find_hidden_axes(narrow, wide)
+
+
+def shapes_at(model: Model, data: DataSummary, width: int) -> tuple[PyTree, PyTree]:
+    """Returns the unpadded shapes of the parameters and state. Any width will do, however large."""
+
+    def resized(leaf: jax.ShapeDtypeStruct, hidden: padding.HiddenAxes) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(hidden.resized(leaf.shape, width), leaf.dtype)
+
+    return jax.tree.map(resized, _shapes(model, padding.MIN_CAPACITY, data), hidden_axes(model, data))
+
+
+def spawn(model: Model, update: UpdateSettings, data: DataSummary, width: int, seed: int) -> Member:
+    """Returns an untrained member."""
+    drawn = jax.device_get(_compiled_draw(model, padding.capacity_for(width), np.uint32(seed), data))
+    params, state = padding.zero_padding(drawn, hidden_axes(model, data), width)
+    # Only the shapes matter: every training starts its optimizer afresh.
+    blank = jax.eval_shape(build_optimizer(update, 1, 1).init, params)
+    optimizer_state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), blank)
+    rates = jax.tree.map(functools.partial(np.asarray, dtype=np.float32), model.rates(params))
+    return Member(params, state, optimizer_state, rates, np.int32(width), np.uint32(seed))
+
+
+def widen(model: Model, update: UpdateSettings, data: DataSummary, member: Member, width: int) -> Member:
+    """Returns `member` with more units, keeping all that it has learnt."""
+    fresh = spawn(model, update, data, width, int(member.seed))
+    axes = hidden_axes(model, data)
+    old = padding.resize((member.params, member.state), axes, fresh.capacity)
+    params, state = padding.keep_units(old, (fresh.params, fresh.state), axes, member.width)
+    params = model.start_units(params, int(member.width), width)
+    return fresh.replace(params=params, state=state)
+
+
+def with_params(model: Model, data: DataSummary, member: Member, params: PyTree) -> Member:
+    """Returns `member` started from unpadded training parameters of its width."""
+    padded = padding.resize(params, hidden_axes(model, data)[0], member.capacity)
+    return member.replace(params=jax.tree.map(lambda new, old: new.astype(old.dtype), padded, member.params))
+
+
+def unpadded(model: Model, data: DataSummary, member: Member) -> PyTree:
+    return padding.resize(member.params, hidden_axes(model, data)[0], int(member.width))
+
+
+def exported(model: Model, data: DataSummary, member: Member) -> PyTree:
+    return model.export(unpadded(model, data, member), data)

@@ -1,0 +1,20 @@
+"""Where a run reports how far it has got."""
+
+
+class Progress:
+    """Reports nothing. The commands subclass it to draw a bar."""
+
+    def begin(self, label: str, total: int) -> None:
+        """Starts a stage of at most `total` units of work."""
+
+    def advance(self, work: int) -> None:
+        """Counts work that was just done."""
+
+    def skip(self, work: int) -> None:
+        """Counts work that an earlier run did, or that is not needed."""
+
+    def say(self, message: str) -> None:
+        """Shows a line at once."""
+
+    def close(self) -> None:
+        """Ends the last stage."""
