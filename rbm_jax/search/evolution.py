@@ -1,0 +1,57 @@
+"""The lecture's evolutionary search for a learning rate for each layer's weights and biases."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from rbm_jax.training import member
+from rbm_jax.training.member import Member
+from rbm_jax.training.trainer import Split, Trainer
+from rbm_jax.training.watch import measure, watched_batch
+
+_MUTATION = 0.7  # The standard deviation of a change in log rate.
+
+
+def evolve_rates(
+    trainer: Trainer, split: Split, width: int, seed: int, generations: int, size: int
+) -> tuple[PyTree, list[float]]:
+    """Returns the best factors on the learning rate, and each generation's best validation loss.
+
+    A generation trains under `vmap` from one start, so its members differ in their rates alone. The
+    best quarter survive, and the rest are replaced by their crossed and mutated children.
+    """
+    trainer = dataclasses.replace(trainer, layout="vmap")
+    journal, founder = trainer.runtime.journal, trainer.spawn(split, width, seed)
+    rates, tree = jax.tree.flatten(founder.rates)
+    batch, rng = watched_batch(split.held_out, split.data), np.random.default_rng(seed)
+
+    def loss(one: Member) -> float:
+        with np.errstate(all="ignore"):
+            params = member.exported(trainer.model, split.data, one)
+        return float(measure(trainer.model, params, batch)["loss"])
+
+    def losses(genes: np.ndarray) -> np.ndarray:
+        members, _ = trainer.fit(
+            "generation",
+            split,
+            [width] * size,
+            [seed] * size,
+            may_diverge=True,
+            start=lambda number: founder.replace(rates=tree.unflatten(genes[number])),
+        )
+        journal.write({}, drop=["generation"])
+        return np.nan_to_num([loss(one) for one in members], nan=np.inf, posinf=np.inf)
+
+    trainer.runtime.progress.begin("evolve", generations * trainer.cost(split, [width] * size))
+    parents, best_losses = np.array([rates]), []
+    for generation in range(generations):
+        shape = size - len(parents), len(rates)
+        crossed = parents[rng.integers(len(parents), size=shape), np.arange(len(rates))]
+        genes = np.vstack([parents, crossed * np.exp(rng.normal(0, _MUTATION, shape))]).astype(np.float32)
+        fitness = journal.remember(f"generation/{generation}", functools.partial(losses, genes))
+        parents = genes[np.argsort(fitness, kind="stable")[: max(1, size // 4)]]
+        best_losses.append(float(fitness.min()))
+    return tree.unflatten(parents[0]), best_losses
