@@ -51,7 +51,7 @@ class Stopped(Exception):
 @dataclasses.dataclass(frozen=True)
 class FolderSettings:
     workdir: str | None = setting(None, "The run's folder. By default one under runs/, named after the settings.")
-    checkpoint_seconds: float = setting(45.0, "The time between checkpoints.", at_least=0)
+    checkpoint_seconds: float = setting(50.0, "The time between checkpoints.", at_least=0)
     init_from: str | None = setting(None, "Start the MLP from the RBM in this run's folder.")
 
     def __post_init__(self) -> None:

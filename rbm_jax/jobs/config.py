@@ -32,7 +32,7 @@ class RunSettings:
     neighbours: int = setting(1, "The k of the k-NN that scores features.", at_least=1)
     max_references: int = setting(100_000, "k-NN searches a sample of at most this many rows.", at_least=1)
     validation_rows: int = setting(
-        6000, "Hold out a fifth of the training rows, but no more than about this many.", at_least=10
+        5000, "Hold out a fifth of the training rows, but no more than about this many.", at_least=10
     )
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ from jaxtyping import PyTree
 
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.jobs.config import Config
+from rbm_jax.maths import padding
 from rbm_jax.maths.estimates import independent_bits
 from rbm_jax.maths.rows import Rows, Scaling
 from rbm_jax.search import plateau
@@ -50,7 +51,8 @@ class Job:
         self.dataset = self.datasets[0]
         self.score = str(config.run.score)
         self.seeds = list(range(config.run.seed, config.run.seed + config.run.num_seeds))
-        self.trainer = Trainer(config.model, config.update, config.training, runtime)
+        capacities = padding.coarse_capacity_for if config.command == "choose" else padding.capacity_for
+        self.trainer = Trainer(config.model, config.update, config.training, runtime, capacity_for=capacities)
         self.scorer = Scorer(self.trainer, self.score, config.run.neighbours, config.run.max_references)
 
     def _prepare(self, dataset: Dataset) -> Dataset:
@@ -76,8 +78,12 @@ class Job:
     def _split(self, train: Rows, held_out: Rows, name: str) -> Split:
         return self.trainer.split(train, held_out, name, len(self.dataset.schema.classes or ()))
 
-    def test_split(self, dataset: Dataset) -> Split:
-        """Returns all the training rows, with the test rows or, lacking those, themselves."""
+    @functools.cached_property
+    def test_split(self) -> Split:
+        """All the training rows, with the test rows or, lacking those, themselves."""
+        return self._with_test(self.dataset)
+
+    def _with_test(self, dataset: Dataset) -> Split:
         return self._split(dataset.train, dataset.test or dataset.train, "test" if dataset.test else "train")
 
     def validation_splits(self, dataset: Dataset, least_rows: int = 1) -> list[Split]:
@@ -91,7 +97,7 @@ class Job:
         if self.config.training.patience is not None:
             raise SettingError("patience", "needs validation rows, and the paper's protocol has none.")
         self.warn("The paper's protocol selects the width on the test set, so the test score is optimistic.")
-        return [self.test_split(dataset) for dataset in self.datasets]
+        return [self._with_test(dataset) for dataset in self.datasets]
 
     def longer(self, epochs: int | None, factor: int) -> Scorer:
         """Returns a scorer that trains for `epochs`, or else `factor` times as long as this run's."""
@@ -102,7 +108,7 @@ class Job:
 
     def retrain(self, scorer: Scorer, width: int, params: PyTree = None) -> tuple[Rung, Split]:
         """Trains one model on all the training rows, from `params` or else from scratch."""
-        split = self.test_split(self.dataset)
+        split = self.test_split
         settings = dataclasses.replace(scorer.trainer.settings, patience=None)  # No rows are left to validate on.
         trainer = dataclasses.replace(scorer.trainer, settings=settings)
 

@@ -32,7 +32,7 @@ def run(job: Job, rbms: Sequence[RBMParams] = ()) -> Result:
     if rbms and plan.pretrain:
         raise SettingError("pretrain", "trains new RBMs, so it cannot be used with ones that are given.")
     stops_early = job.config.training.patience is not None
-    split = job.validation_splits(job.dataset)[0] if stops_early else job.test_split(job.dataset)
+    split = job.validation_splits(job.dataset)[0] if stops_early else job.test_split
     check_fits(job.scorer, split, plan.width, plan.population if plan.generations else 1)
     stacks = dict.fromkeys(job.seeds, rbms)
     if plan.pretrain and isinstance(model, MLP):

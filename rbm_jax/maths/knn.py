@@ -20,7 +20,7 @@ _TILE = 32
 _RECHECKED_AT_ONCE = 16
 _DIRECT_WORK = 1 << 26  # Below this many differences, the products do not repay their compile time.
 
-Distances = Callable[[Array, Array], Array]
+Distances = Callable[[Array], Array]
 
 
 def nearest_neighbours(
@@ -28,7 +28,7 @@ def nearest_neighbours(
     queries: Float[Any, "queries features"],
     k: int = 1,
     block_size: int = 2048,
-) -> Int[Array, "queries k"]:
+) -> Int[Any, "queries k"]:
     """Returns each query's `k` nearest references, nearest first. The lowest index wins a tie.
 
     Distances are held for `block_size` references and a quarter as many queries at a time.
@@ -41,13 +41,16 @@ def nearest_neighbours(
     chunk = _round_up(min(block_size, _round_up(len(references), 256)), _TILE)
     block = max(1, min(block_size // 4, _round_up(len(queries), 128)))
     features = _round_up(references.shape[1], 16)
-    found = _search(
-        _pad(references, _round_up(len(references), chunk), features).reshape(-1, chunk, features),
-        _pad(queries, _round_up(len(queries), block), features).reshape(-1, block, features),
-        len(references),
-        k,
-    )
-    return found[: len(queries)]
+    chunks = _pad(references, _round_up(len(references), chunk), features).reshape(-1, chunk, features)
+    blocks = _pad(queries, _round_up(len(queries), block), features).reshape(-1, block, features)
+    chunks, blocks = jax.device_put((chunks, blocks))
+    if chunks.size * len(queries) <= _DIRECT_WORK:
+        return _head(_search_directly(chunks, blocks, len(references), k), len(queries))
+    found, in_doubt = _search_by_products(chunks, blocks, len(references), len(queries), k)
+    # Outside jit, the second search is compiled only if it is needed.
+    if isinstance(in_doubt, jax.core.Tracer) or np.any(np.asarray(in_doubt)):
+        found = _recheck(chunks, blocks, len(references), found, in_doubt)
+    return _head(found, len(queries))
 
 
 def vote(neighbour_labels: Int[Any, "queries k"]) -> Int[Any, " queries"]:
@@ -62,6 +65,11 @@ def knn_predict(references: Any, targets: Any, queries: Any, k: int = 1) -> np.n
     return found.mean(1) if found.dtype.kind == "f" else vote(found)
 
 
+def _head(found: Any, count: int) -> Any:
+    """Outside jit, slicing on the host saves a compilation."""
+    return (found if isinstance(found, jax.core.Tracer) else np.asarray(found))[:count]
+
+
 def _round_up(size: int, multiple: int) -> int:
     return max(1, -(-size // multiple)) * multiple
 
@@ -72,60 +80,82 @@ def _pad(table: Any, rows: int, columns: int) -> Any:
     return numpy.pad(table, ((0, rows - table.shape[0]), (0, columns - table.shape[1])))
 
 
+def _smallest(values: Array, count: int) -> tuple[Array, Array]:
+    # If later slices are folded into top_k, XLA sorts whole rows instead, which is 40 times slower on a CPU.
+    negated, positions = jax.lax.optimization_barrier(jax.lax.top_k(-values, count))
+    return -negated, positions
+
+
+def _absent(chunks: Array, num_references: Array) -> Array:
+    """Returns an infinite distance for each padding row, and 0 for the rest."""
+    rows = jnp.arange(chunks.shape[0] * chunks.shape[1]).reshape(chunks.shape[:2])
+    return jnp.where(rows < num_references, 0, jnp.inf).astype(chunks.dtype)
+
+
+def _tile_minima(distances: Distances, chunks: Array, offsets: Array) -> Float[Array, "queries tiles"]:
+    def one_chunk(inputs: tuple[Array, Array]) -> Array:
+        table = distances(inputs[0]) + inputs[1][:, None]
+        return table.reshape(len(table) // _TILE, _TILE, -1).min(1)
+
+    minima = jax.lax.map(one_chunk, (chunks, offsets))
+    return minima.reshape(-1, minima.shape[-1]).T
+
+
+def _rank(chunks: Array, absent: Array, block: Array, minima: Array, k: int) -> tuple[Array, Array, Array]:
+    """Returns the neighbours, the k-th one's distance, and the least minimum of the tiles not searched."""
+    tiles = chunks.reshape(-1, _TILE, chunks.shape[-1])
+    searched = min(k + 1, len(tiles))
+    least, best = _smallest(minima, min(searched + 1, len(tiles)))
+    best = jnp.sort(best[:, :searched])
+    distances = ((tiles[best] - block[:, None, None]) ** 2).sum(-1) + absent.reshape(-1, _TILE)[best]
+    nearest, position = _smallest(distances.reshape(len(block), -1), k)
+    found = jnp.take_along_axis(best, position // _TILE, 1) * _TILE + position % _TILE
+    return found, nearest[:, -1], least[:, -1] if searched < len(tiles) else jnp.full(len(block), jnp.inf)
+
+
 @functools.partial(jax.jit, static_argnames="k")
-def _search(chunks: Array, blocks: Array, num_references: Array, k: int) -> Array:
-    num_chunks, chunk, features = chunks.shape
-    queries = blocks.reshape(-1, features)
-    tiles = chunks.reshape(-1, _TILE, features)
-    absent = jnp.where(jnp.arange(num_chunks * chunk) < num_references, 0, jnp.inf).astype(chunks.dtype)
+def _search_directly(chunks: Array, blocks: Array, num_references: Array, k: int) -> Array:
+    absent = _absent(chunks, num_references)
 
-    def exact(block: Array) -> Array:
-        def distances(references: Array, absent: Array) -> Array:
-            return ((references[:, None] - block) ** 2).sum(-1) + absent[:, None]
+    def search(block: Array) -> Array:
+        minima = _tile_minima(lambda rows: ((rows[:, None] - block) ** 2).sum(-1), chunks, absent)
+        return _rank(chunks, absent, block, minima, k)[0]
 
-        return rank(block, tile_minima(distances, absent))[0]
+    return jax.lax.map(search, blocks).reshape(-1, k)
 
-    def tile_minima(distances: Distances, offsets: Array) -> Array:
-        def one_chunk(inputs: tuple[Array, Array]) -> Array:
-            return distances(*inputs).reshape(chunk // _TILE, _TILE, -1).min(1)
 
-        return jax.lax.map(one_chunk, (chunks, offsets.reshape(num_chunks, chunk))).reshape(len(tiles), -1).T
-
-    def rank(block: Array, minima: Array) -> tuple[Array, Array, Array]:
-        """Returns the neighbours, the k-th one's distance, and the least minimum of the other tiles."""
-        searched = min(k + 1, len(tiles))
-        least, best = jax.lax.top_k(-minima, min(searched + 1, len(tiles)))
-        best = jnp.sort(best[:, :searched])
-        rows = (best[:, :, None] * _TILE + jnp.arange(_TILE)).reshape(len(block), -1)
-        distances = ((tiles[best] - block[:, None, None]) ** 2).sum(-1).reshape(rows.shape) + absent[rows]
-        nearest, position = jax.lax.top_k(-distances, k)
-        elsewhere = -least[:, -1] if searched < len(tiles) else jnp.full(len(block), jnp.inf)
-        return jnp.take_along_axis(rows, position, 1), -nearest[:, -1], elsewhere
-
-    if chunks.size * len(queries) <= _DIRECT_WORK:
-        return jax.lax.map(exact, blocks).reshape(-1, k)
-
+@functools.partial(jax.jit, static_argnames="k")
+def _search_by_products(
+    chunks: Array, blocks: Array, num_references: Array, num_queries: Array, k: int
+) -> tuple[Array, Array]:
+    """Returns the neighbours, and which queries rounding leaves in doubt."""
     # |r - q|² = |q - c|² + |r - c|² - 2 (r - c)·(q - c). Centring on c limits the cancellation.
+    absent = _absent(chunks, num_references)
     centre = chunks.sum((0, 1)) / num_references
-    norms = ((chunks - centre) ** 2).sum(-1).ravel()
-    rounding = 8 * features**0.5 * jnp.finfo(chunks.dtype).eps
+    centred_chunks = chunks - centre
+    # Shrinking the norms by the rounding error turns the distances into lower bounds.
+    shrink = 1 - 8 * chunks.shape[-1] ** 0.5 * jnp.finfo(chunks.dtype).eps
+    norms = shrink * (centred_chunks**2).sum(-1) + absent
 
-    def by_products(block: Array) -> tuple[Array, Array]:
+    def search(block: Array) -> tuple[Array, Array]:
         centred = block - centre
         scaled = -2 * centred.T
+        minima = _tile_minima(lambda rows: jnp.matmul(rows, scaled, precision="highest"), centred_chunks, norms)
+        found, distance, elsewhere = _rank(chunks, absent, block, minima, k)
+        return found, shrink * (centred**2).sum(-1) + elsewhere <= distance
 
-        def distances(references: Array, norms: Array) -> Array:
-            return jnp.matmul(references - centre, scaled, precision="highest") + norms[:, None]
+    found, in_doubt = jax.lax.map(search, blocks)
+    return found.reshape(-1, k), in_doubt.ravel() & (jnp.arange(in_doubt.size) < num_queries)
 
-        found, distance, elsewhere = rank(block, tile_minima(distances, (1 - rounding) * norms + absent))
-        return found, (1 - rounding) * (centred**2).sum(-1) + elsewhere <= distance
 
-    found, in_doubt = jax.lax.map(by_products, blocks)
-    (doubted,) = jnp.nonzero(in_doubt.ravel(), size=_round_up(len(queries), _RECHECKED_AT_ONCE))
+@jax.jit
+def _recheck(chunks: Array, blocks: Array, num_references: Array, found: Array, in_doubt: Array) -> Array:
+    queries = blocks.reshape(len(found), -1)
+    (doubted,) = jnp.nonzero(in_doubt, size=_round_up(len(found), _RECHECKED_AT_ONCE))
     doubted = doubted.reshape(-1, _RECHECKED_AT_ONCE)
-    return jax.lax.fori_loop(
-        0,
-        -(-in_doubt.sum() // _RECHECKED_AT_ONCE),
-        lambda index, found: found.at[doubted[index]].set(exact(queries[doubted[index]])),
-        found.reshape(-1, k),
-    )
+
+    def search(number: Array, found: Array) -> Array:
+        rows = doubted[number]
+        return found.at[rows].set(_search_directly(chunks, queries[rows][None], num_references, found.shape[1]))
+
+    return jax.lax.fori_loop(0, -(-in_doubt.sum() // _RECHECKED_AT_ONCE), search, found)

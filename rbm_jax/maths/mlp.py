@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from rbm_jax.errors import Error
 from rbm_jax.maths.padding import draw_by_unit
+from rbm_jax.maths.products import sum_of_outer_products
 from rbm_jax.maths.rbm import RBMParams
 
 Inputs = Float[Array, "batch inputs"]
@@ -173,7 +174,7 @@ def backprop(
         delta *= row_weights[:, None]
     gradient = []
     for index in reversed(range(len(params))):
-        gradient.append(Layer(outs[index].T @ -delta, -delta.sum(0)))
+        gradient.append(Layer(sum_of_outer_products(outs[index], -delta), -delta.sum(0)))
         if index > 0:
             delta = (delta @ params[index].weights.T) * slopes[index - 1]
     return tuple(reversed(gradient))

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from rbm_jax.errors import Error
+
 MIN_CAPACITY = 16
 
 
@@ -30,6 +32,11 @@ def capacity_for(width: int) -> int:
     return power * 3 // 4 if power > MIN_CAPACITY and width <= power * 3 // 4 else power
 
 
+def coarse_capacity_for(width: int) -> int:
+    """Skips 24 and 48. In a short training, a compilation costs more than that padding."""
+    return {24: 32, 48: 64}.get(capacity := capacity_for(width), capacity)
+
+
 def find_hidden_axes(narrow: PyTree, wide: PyTree) -> PyTree:
     """Returns the axes along which two capacities of one model differ."""
     return jax.tree.map(
@@ -37,6 +44,13 @@ def find_hidden_axes(narrow: PyTree, wide: PyTree) -> PyTree:
         narrow,
         wide,
     )
+
+
+def capacity_of(tree: PyTree, axes: PyTree) -> int:
+    for leaf, hidden in zip(jax.tree.leaves(tree), jax.tree.leaves(axes), strict=True):
+        if hidden.axes:
+            return leaf.shape[hidden.axes[0]]
+    raise Error("None of the model's parameters has an axis whose length is the capacity given to init.")
 
 
 def is_active(leaf: Any, hidden: HiddenAxes, width: Any) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from rbm_jax.maths.products import sum_of_outer_products
+
 Visible = Float[Array, "*batch visible"]
 Hidden = Float[Array, "*batch hidden"]
 Mask = Float[Array, " hidden"] | None
@@ -106,13 +108,15 @@ def contrast_gradient(
     `row_weights` replace the mean's 1/batch. With `offsets`, the gradient is with respect to the
     centred parameters that `uncentre` takes.
     """
-    weight = 1 / len(positive) if row_weights is None else row_weights[:, None]
+    weight = jnp.full(len(positive), 1 / len(positive)) if row_weights is None else row_weights
+    signed = jnp.concatenate([weight, -weight])
     visible_offset, hidden_offset = offsets or (0.0, 0.0)
-    positive_hidden = weight * _masked(hidden_probs(params, positive) - hidden_offset, mask)
-    negative_hidden = weight * _masked(hidden_probs(params, negative) - hidden_offset, mask)
     visible = jnp.concatenate([negative, positive]) - visible_offset
-    hidden = jnp.concatenate([negative_hidden, -positive_hidden])
-    return RBMParams(visible.T @ hidden, (weight * (negative - positive)).sum(0), hidden.sum(0))
+    probs = jnp.concatenate([hidden_probs(params, negative), hidden_probs(params, positive)])
+    hidden = signed[:, None] * _masked(probs - hidden_offset, mask)
+    # One product gives both phases' statistics, and its last column is the visible bias's gradient.
+    statistics = sum_of_outer_products(visible, jnp.column_stack([hidden, signed]))
+    return RBMParams(statistics[:, :-1], statistics[:, -1], hidden.sum(0))
 
 
 def cd_gradient(

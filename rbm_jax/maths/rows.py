@@ -77,6 +77,11 @@ class Rows:
     def raw(self) -> np.ndarray:
         return self.table[self.index]
 
+    def raw_range(self) -> np.ndarray:
+        """Returns each column's least and greatest raw value, (2, features)."""
+        extremes = np.concatenate([(raw.min(0), raw.max(0)) for raw in map(Rows.raw, self.chunks())])
+        return np.stack([extremes.min(0), extremes.max(0)])
+
     def inputs(self) -> np.ndarray:
         return self.scaling(self.raw())
 

@@ -98,8 +98,7 @@ class RBM(Model):
         return np.asarray(_log_likelihood(params, inputs, details["log_z"])), details
 
     def check_data(self, rows: Rows) -> None:
-        extremes = [(raw.min(0), raw.max(0)) for raw in (chunk.raw() for chunk in rows.chunks())]
-        inputs = rows.scaling(np.concatenate(extremes))
+        inputs = rows.scaling(rows.raw_range())
         if not 0 <= inputs.min() <= inputs.max() <= 1:
             raise Error(
                 f"An RBM needs inputs in [0, 1], and these run from {inputs.min():g} to {inputs.max():g}. "

@@ -36,7 +36,7 @@ def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[st
         case _, "rbm", "likelihood":
             values = {"persistent": True, "learning_rate": 0.01, "updates": 3000 if growing else 18000}
         case _, "rbm", _:
-            values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 1000 if growing else 3000}
+            values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 500 if growing else 3000}
         case _:
             values = {"updates": 2500 if growing else 6000}
     return values | ({"output_activation": "linear"} if (model, score) == ("mlp", "r2") else {})

@@ -1,8 +1,14 @@
-"""What the same k-NN scores with no learning: on the raw input, and on its principal components."""
+"""What the same k-NN scores with no learning: on the raw input, and on its principal components.
 
+Every process works these out for itself, so they need no communication and can run beside training.
+"""
+
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -21,28 +27,29 @@ def _select(columns: Array, inputs: Array) -> Array:
     return inputs[:, columns]
 
 
-def baselines(scorer: Scorer, split: Split, widths: Sequence[int]) -> dict[str, Any]:
-    """Returns per-example scores: "raw", and "pca" for each of `widths`, with its "components".
+def raw_baseline(scorer: Scorer, split: Split) -> np.ndarray:
+    """Returns per-example scores."""
+    # A column that is the same in every reference adds the same to each of a query's distances.
+    low, high = split.train.raw_range()
+    columns = np.flatnonzero(low < high) if (low < high).any() else np.zeros(1, int)
+    feed, device = scorer.trainer.runtime.feed, jax.local_devices()[0]
+    return scorer.by_neighbours(lambda rows: feed.map(_select, columns, rows, device), split)
 
-    PCA has no more components than the data's rank.
-    """
-    feed = scorer.trainer.runtime.feed
+
+def pca_baseline(scorer: Scorer, split: Split, widths: Sequence[int]) -> list[dict[str, Any]]:
+    """Returns, for each width, the per-example "scores" and the "components", which the rank limits."""
+    split = dataclasses.replace(split, train=split.train.at_most(scorer.max_references))
     axes = principal_axes(split.train, max(widths))
+
+    @functools.cache
+    def projected(rows: Rows) -> np.ndarray:
+        return scorer.trainer.runtime.feed.map(_project, axes, rows, jax.local_devices()[0])
+
+    def score(count: int) -> np.ndarray:
+        return scorer.by_neighbours(lambda rows: projected(rows)[:, :count], split)
+
     components = [min(width, axes.shape[1]) for width in widths]
+    projected(split.train)  # Before the threads, or each would compute it.
     distinct = sorted(set(components), reverse=True)
-
-    def score(count: int | None, device: Any) -> np.ndarray:
-        if count is None:
-            columns = _varying_columns(split.train)
-            return scorer.by_neighbours(lambda rows: feed.map(_select, columns, rows, device), split)
-        return scorer.by_neighbours(lambda rows: feed.map(_project, axes[:, :count], rows, device), split)
-
-    raw, *pca = devices.spread(score, [None, *distinct], [split.train.num_features, *distinct])
-    return {"raw": raw, "pca": [pca[distinct.index(count)] for count in components], "components": components}
-
-
-def _varying_columns(rows: Rows) -> np.ndarray:
-    """A column that is the same in every reference adds the same to each of a query's distances."""
-    first = rows.take(slice(1)).raw()
-    varies = np.any([(chunk.raw() != first).any(0) for chunk in rows.chunks()], axis=0)
-    return np.flatnonzero(varies) if varies.any() else np.zeros(1, int)
+    scores = dict(zip(distinct, devices.in_threads(score, distinct), strict=True))
+    return [{"scores": scores[count], "components": count} for count in components]

@@ -35,7 +35,7 @@ def grow(
     def train(number: int, split: Split, width: int) -> list[Member]:
         def widened(seed_number: int) -> Member:
             (narrow,) = trainer.restore(split, [journal.records["grown"]["members"][number][seed_number]])
-            return member.widen(trainer.model, trainer.update, split.data, narrow, width)
+            return member.widen(trainer.model, split.data, narrow, trainer.spawn(split, width, seeds[seed_number]))
 
         start = widened if "grown" in journal.records else None
         return trainer.fit(f"growing/{number}", split, [width] * len(seeds), seeds, start=start, shuffle=width)[0]

@@ -67,7 +67,7 @@ class Checkpoints:
         import orbax.checkpoint as ocp
 
         alone = ocp.options.MultiprocessingOptions(active_processes={0} if jax.process_count() > 1 else None)
-        options = ocp.handlers.CompositeOptions(multiprocessing_options=alone)
+        options = ocp.CompositeOptions(multiprocessing_options=alone)
         registry = ocp.handlers.create_default_handler_registry(
             arrays=ocp.StandardCheckpointHandler(multiprocessing_options=alone),
             index=ocp.JsonCheckpointHandler(multiprocessing_options=alone),

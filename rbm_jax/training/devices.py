@@ -80,7 +80,8 @@ def spread(function: Callable[[Item, Any], Output], items: Sequence[Item], costs
     mine = [number for number, device in enumerate(devices) if is_local(device)]
 
     def run(number: int) -> Output:
-        with jax.default_device(devices[number]):
+        # Naming the usual default would compile again what ran outside this function.
+        with jax.default_device(None if devices[number] == jax.local_devices()[0] else devices[number]):
             return function(items[number], devices[number])
 
     return merge_hosts(dict(zip(mine, in_threads(run, mine), strict=True)))

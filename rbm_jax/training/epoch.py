@@ -52,7 +52,7 @@ def run_block(
     axes, _ = hidden_axes(model, data)
 
     def train(member: Member) -> tuple[Member, Array]:
-        mask = (jnp.arange(_capacity(member, axes)) < member.width).astype(jnp.float32)
+        mask = (jnp.arange(padding.capacity_of(member.params, axes)) < member.width).astype(jnp.float32)
         key = jax.random.fold_in(stream_key(member.seed, UPDATES), member.width)
 
         def learn(carry: Any, step: Array, index: Array, targets: Any) -> Any:
@@ -79,8 +79,3 @@ def run_block(
         return member.replace(params=params, state=state, optimizer_state=optimizer_state), sound
 
     return jax.vmap(train)(members) if stacked else train(members)
-
-
-def _capacity(member: Member, axes: Any) -> int:
-    pairs = zip(jax.tree.leaves(member.params), jax.tree.leaves(axes), strict=True)
-    return next(leaf.shape[hidden.axes[0]] for leaf, hidden in pairs if hidden.axes)

@@ -13,6 +13,7 @@ from rbm_jax.training.optimizer import UpdateSettings, build_optimizer
 from rbm_jax.training.protocol import DataSummary, Model
 
 INIT, UPDATES, SCORING = range(3)
+_DRAWN_CAPACITIES = (128, 512)
 
 
 @struct.dataclass
@@ -25,10 +26,6 @@ class Member:
     rates: PyTree
     width: Any
     seed: Any
-
-    @property
-    def capacity(self) -> int:
-        return padding.capacity_for(self.width)
 
 
 def stream_key(seed: Any, stream: int) -> PRNGKeyArray:
@@ -63,10 +60,13 @@ def shapes_at(model: Model, data: DataSummary, width: int) -> tuple[PyTree, PyTr
     return jax.tree.map(resized, _shapes(model, padding.MIN_CAPACITY, data), hidden_axes(model, data))
 
 
-def spawn(model: Model, update: UpdateSettings, data: DataSummary, width: int, seed: int) -> Member:
+def spawn(model: Model, update: UpdateSettings, data: DataSummary, width: int, seed: int, capacity: int) -> Member:
     """Returns an untrained member."""
-    drawn = jax.device_get(_compiled_draw(model, padding.capacity_for(width), np.uint32(seed), data))
-    params, state = padding.zero_padding(drawn, hidden_axes(model, data), width)
+    axes = hidden_axes(model, data)
+    # Drawing more units than needed is cheaper than compiling the draw for every capacity.
+    size = next((size for size in _DRAWN_CAPACITIES if size >= capacity), capacity)
+    drawn = padding.resize(_compiled_draw(model, size, np.uint32(seed), data), axes, capacity)
+    params, state = padding.zero_padding(drawn, axes, width)
     # Only the shapes matter: every training starts its optimizer afresh.
     blank = jax.eval_shape(build_optimizer(update, 1, 1).init, params)
     optimizer_state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), blank)
@@ -74,19 +74,19 @@ def spawn(model: Model, update: UpdateSettings, data: DataSummary, width: int, s
     return Member(params, state, optimizer_state, rates, np.int32(width), np.uint32(seed))
 
 
-def widen(model: Model, update: UpdateSettings, data: DataSummary, member: Member, width: int) -> Member:
-    """Returns `member` with more units, keeping all that it has learnt."""
-    fresh = spawn(model, update, data, width, int(member.seed))
+def widen(model: Model, data: DataSummary, member: Member, fresh: Member) -> Member:
+    """Returns the wider `fresh` member, with all that `member` has learnt in its first units."""
     axes = hidden_axes(model, data)
-    old = padding.resize((member.params, member.state), axes, fresh.capacity)
+    old = padding.resize((member.params, member.state), axes, padding.capacity_of(fresh.params, axes[0]))
     params, state = padding.keep_units(old, (fresh.params, fresh.state), axes, member.width)
-    params = model.start_units(params, int(member.width), width)
+    params = model.start_units(params, int(member.width), int(fresh.width))
     return fresh.replace(params=params, state=state)
 
 
 def with_params(model: Model, data: DataSummary, member: Member, params: PyTree) -> Member:
     """Returns `member` started from unpadded training parameters of its width."""
-    padded = padding.resize(params, hidden_axes(model, data)[0], member.capacity)
+    axes, _ = hidden_axes(model, data)
+    padded = padding.resize(params, axes, padding.capacity_of(member.params, axes))
     return member.replace(params=jax.tree.map(lambda new, old: new.astype(old.dtype), padded, member.params))
 
 

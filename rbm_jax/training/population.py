@@ -72,7 +72,8 @@ class Population:
             sharding = shardings[number]
             self.loads.update({device.id: costs[number] for device in sharding.device_set})
             if any(devices.is_local(device) for device in sharding.device_set):
-                grouped[sharding, members[number].capacity if self._stacked else number].append(number)
+                shapes = tuple(leaf.shape for leaf in jax.tree.leaves(members[number]))
+                grouped[sharding, shapes if self._stacked else number].append(number)
         self._groups = [_Group(numbers, sharding) for (sharding, _), numbers in grouped.items()]
         self._states = [
             devices.put(self._stack([members[number] for number in group.numbers]), group.sharding)

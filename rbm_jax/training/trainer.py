@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from rbm_jax.errors import DivergedError, Error
+from rbm_jax.maths import padding
 from rbm_jax.maths.rows import Rows
 from rbm_jax.settings import check_settings, setting
 from rbm_jax.training import devices, member
@@ -119,13 +120,14 @@ class Trainer:
     settings: TrainSettings
     runtime: Runtime
     layout: str | None = None  # Overrides the runtime's.
+    capacity_for: Callable[[int], int] = padding.capacity_for
 
     def split(self, train: Rows, held_out: Rows, name: str, num_classes: int) -> Split:
         data = summarise(train, num_classes, self.settings.rows_per_batch(len(train)))
         return Split(train, held_out, name, data)
 
     def spawn(self, split: Split, width: int, seed: int) -> Member:
-        return member.spawn(self.model, self.update, split.data, width, seed)
+        return member.spawn(self.model, self.update, split.data, width, seed, self.capacity_for(width))
 
     def restore(self, split: Split, stored: Sequence[list[np.ndarray]]) -> list[Member]:
         """Rebuilds members from lists of their arrays."""
