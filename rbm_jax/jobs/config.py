@@ -57,7 +57,7 @@ class _SearchPlan:
     tolerance: float | None = setting(
         None,
         "How far below the plateau the selected width may score. By default 0.005 (half a point) of "
-        "accuracy or R², or, in nats, 1% of the entropy of independent features.",
+        "accuracy or R², or, in nats, 0.5% of the entropy of independent features.",
         above=0,
     )
 

@@ -28,7 +28,7 @@ from rbm_jax.training.protocol import Method
 from rbm_jax.training.trainer import Runtime, Split, Trainer
 
 _HALF_A_POINT = 0.005
-_SHARE_OF_ENTROPY = 0.01
+_SHARE_OF_ENTROPY = 0.005
 
 
 def _is_binary(rows: Rows) -> bool:

@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from rbm_jax.errors import Error
 from rbm_jax.maths import likelihood, rbm
+from rbm_jax.maths.jumps import jumping_step
 from rbm_jax.maths.padding import draw_by_unit
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.rows import Rows
@@ -56,7 +57,10 @@ class RBM(Model):
         if offsets:
             params = rbm.uncentre(params, *offsets)
         if self.persistent:
-            negative = state = rbm.gibbs_chain(params, key, state, self.cd_steps, mask)
+            if self.cd_steps > 1:
+                key, gibbs_key = jax.random.split(key)
+                state = rbm.gibbs_chain(params, gibbs_key, state, self.cd_steps - 1, mask)
+            negative = state = jumping_step(params, key, state, batch.inputs, mask)
         else:
             negative = rbm.reconstruct(params, key, batch.inputs, self.cd_steps, mask)
         return rbm.contrast_gradient(params, batch.inputs, negative, mask, batch.weights, offsets), state

@@ -34,7 +34,7 @@ def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[st
         case "paper", "mlp", _:
             values = _LECTURE_MLP | {"epochs": 2 if growing else 20}
         case _, "rbm", "likelihood":
-            values = {"persistent": True, "learning_rate": 0.01, "updates": 3000 if growing else 18000}
+            values = {"persistent": True, "learning_rate": 0.03, "updates": 2000 if growing else 18000}
         case _, "rbm", _:
             values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 500 if growing else 3000}
         case _:

@@ -35,9 +35,10 @@ def judge(widths: Sequence[int], examples: Sequence[np.ndarray], tolerance: floa
     def noise(one: np.ndarray, other: np.ndarray) -> float:
         return max(least_noise, standard_error(one - other))
 
-    # The best score is partly luck, so the plateau is the mean of all that tie with it.
+    # The best score is partly luck, so the plateau is the mean of the wider ones that tie with it.
     best = int(scores.argmax())
-    tied = [one for one in examples if scores[best] - one.mean() <= noise(examples[best], one)]
+    # Narrower ties are left out: on a slow rise they would drag the plateau down.
+    tied = [one for one in examples[best:] if scores[best] - one.mean() <= noise(examples[best], one)]
     top = np.mean(tied, axis=0)
     plateau = float(top.mean())
     chosen = next(
@@ -63,7 +64,7 @@ def judge(widths: Sequence[int], examples: Sequence[np.ndarray], tolerance: floa
             return False, np.inf
         before, after = int(scores[:count].argmax()), count + int(scores[count:].argmax())
         error = noise(examples[after], examples[before])
-        return bool(scores[after] - scores[before] <= max(tolerance / 2, error)), error
+        return bool(scores[after] - scores[before] <= max(0.7 * tolerance, error)), error
 
     flat, error = gained_nothing(2)
     # Where noise could hide a gain that matters, the curve must stay flat for twice as long.

@@ -57,9 +57,10 @@ def run_block(
 
         def learn(carry: Any, step: Array, index: Array, targets: Any) -> Any:
             params, state, optimizer_state = carry
+            present = (index >= 0).astype(jnp.float32)
+            index = jnp.where(index >= 0, index, index[0])
             if batch_sharding is not None:
                 index = jax.lax.with_sharding_constraint(index, batch_sharding)
-            present = (index >= 0).astype(jnp.float32)
             batch = Batch(source.inputs(index), targets, present / present.sum(), data)
             with jax.default_matmul_precision(_PRODUCTS[update.precision]):
                 gradient, state = model.gradient(params, state, batch, mask, jax.random.fold_in(key, step))
