@@ -24,7 +24,8 @@ class RunSettings:
     recipe: str = setting("tuned", "A set of defaults. Any flag overrides its value.", choices=RECIPES)
     score: str | None = setting(
         None,
-        "By default accuracy for classes, r2 for regression, and likelihood without labels.",
+        "By default accuracy for classes, r2 for regression, and likelihood without labels. "
+        "reconstruction, for `train` alone, learns features from graded input without labels.",
         choices=SCORES,
     )
     seed: int = setting(0, "Seeds the starting weights and the sampling.", at_least=0, below=2**31)
@@ -156,6 +157,8 @@ def resolve(command: str, dataset: Dataset, given: dict[str, Any]) -> Config:
     model = build(MODELS[run.model], values) if is_named else run.model
     if model.supervised and run.score == "likelihood" and dataset.train.targets is not None:
         raise SettingError("score", "cannot be likelihood for a supervised model. Use the RBM.")
+    if run.score == "reconstruction" and (command != "train" or not isinstance(model, RBM)):
+        raise SettingError("score", "can be reconstruction only to `train` an RBM: it always favours more units.")
     plan, training = build(PLANS[command], values), build(TrainSettings, values)
     return Config(command, plan, run, training, update, model, build(ExecutionSettings, values))
 
@@ -175,7 +178,7 @@ def _refuse_unknown(command: str, run: RunSettings, given: dict[str, Any], group
 def _score(asked: str | None, dataset: Dataset) -> str:
     rows = dataset.train
     natural = "likelihood" if rows.targets is None else "accuracy" if rows.has_classes else "r2"
-    if asked not in (None, natural, "likelihood"):
+    if asked not in (None, natural, "likelihood", "reconstruction"):
         needs = "class labels" if asked == "accuracy" else "labels and the regression task"
         raise SettingError("score", f"cannot be {asked}, which needs {needs}. This data takes {natural}.")
     return asked or natural

@@ -16,6 +16,8 @@ from jaxtyping import Array, Float, Int
 
 from rbm_jax.errors import Error
 
+__all__ = ["knn_predict", "nearest_neighbours"]
+
 _TILE = 32
 _RECHECKED_AT_ONCE = 16
 _DIRECT_WORK = 1 << 26  # Below this many differences, the products do not repay their compile time.

@@ -12,6 +12,15 @@ from rbm_jax.errors import Error
 from rbm_jax.maths import rbm
 from rbm_jax.maths.rbm import RBMParams
 
+__all__ = [
+    "AnnealedEstimate",
+    "annealed_log_z",
+    "exact_log_z",
+    "log_likelihood",
+    "pseudo_log_likelihood",
+    "reconstruction_error",
+]
+
 Scalar = Float[Array, ""]
 Batch = Float[Array, "batch visible"]
 

@@ -6,6 +6,8 @@ from jaxtyping import Array, Float
 
 from rbm_jax.errors import Error
 
+__all__ = ["cross_entropy", "normalised_rmse", "percent_correct", "percent_within", "rmse", "sse"]
+
 Table = Float[Array, "patterns outputs"]
 Scalar = Float[Array, ""]
 

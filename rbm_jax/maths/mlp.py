@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -15,6 +16,8 @@ from rbm_jax.errors import Error
 from rbm_jax.maths.padding import draw_by_unit
 from rbm_jax.maths.products import sum_of_outer_products
 from rbm_jax.maths.rbm import RBMParams
+
+__all__ = ["Layer", "Network", "backprop", "check_gradient", "cost", "forward", "from_rbms", "init"]
 
 Inputs = Float[Array, "batch inputs"]
 Outputs = Float[Array, "batch outputs"]
@@ -157,7 +160,6 @@ def cost(
     return -(targets * jax.nn.log_softmax(logits)).sum(-1)
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def backprop(
     network: Network,
     params: MLPParams,
@@ -167,6 +169,17 @@ def backprop(
     row_weights: Float[Array, " batch"] | None = None,
 ) -> MLPParams:
     """Returns the gradient of the cost, summed over patterns with optional weights."""
+    if network.output != "linear" and not isinstance(targets, jax.core.Tracer):
+        low, high = np.min(np.asarray(targets)), np.max(np.asarray(targets))
+        if not 0 <= low <= high <= 1:
+            raise Error(f"Cross-entropy targets must lie in [0, 1], not {low:g} to {high:g}. Make labels one-hot.")
+    return _backprop(network, params, inputs, targets, masks, row_weights)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _backprop(
+    network: Network, params: MLPParams, inputs: Inputs, targets: Outputs, masks: Masks, row_weights: Array | None
+) -> MLPParams:
     outs, slopes, logits = _propagate(network, params, inputs, masks)
     _check_targets(targets, logits)
     delta = targets - _output(network, logits)

@@ -9,7 +9,23 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from rbm_jax.maths.padding import draw_by_unit
 from rbm_jax.maths.products import sum_of_outer_products
+
+__all__ = [
+    "RBMParams",
+    "cd_gradient",
+    "contrast_gradient",
+    "energy",
+    "fill_in",
+    "free_energy",
+    "gibbs_chain",
+    "gibbs_step",
+    "hidden_input",
+    "hidden_probs",
+    "init",
+    "visible_probs",
+]
 
 Visible = Float[Array, "*batch visible"]
 Hidden = Float[Array, "*batch hidden"]
@@ -21,6 +37,12 @@ class RBMParams:
     weights: Float[Array, "visible hidden"]
     visible_bias: Float[Array, " visible"]
     hidden_bias: Float[Array, " hidden"]
+
+
+def init(key: PRNGKeyArray, num_visible: int, num_hidden: int, std: float = 0.01) -> RBMParams:
+    """Returns normal weights and zero biases."""
+    weights = std * draw_by_unit(jax.random.normal, key, (num_visible, num_hidden))
+    return RBMParams(weights, jnp.zeros(num_visible), jnp.zeros(num_hidden))
 
 
 def _masked(values: Hidden, mask: Mask) -> Hidden:

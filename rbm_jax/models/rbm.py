@@ -11,7 +11,6 @@ from jaxtyping import Array, PRNGKeyArray
 from rbm_jax.errors import Error
 from rbm_jax.maths import likelihood, rbm
 from rbm_jax.maths.jumps import jumping_step
-from rbm_jax.maths.padding import draw_by_unit
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.rows import Rows
 from rbm_jax.settings import check_settings, setting
@@ -42,10 +41,9 @@ class RBM(Model):
         check_settings(self)
 
     def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> RBMParams:
-        weights = self.init_std * draw_by_unit(jax.random.normal, key, (data.num_features, capacity))
+        params = rbm.init(key, data.num_features, capacity, self.init_std)
         mean = jnp.clip(data.mean, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        visible_bias = jnp.log(mean / (1 - mean)) if self.centred else jnp.zeros_like(mean)
-        return RBMParams(weights, visible_bias, jnp.zeros(capacity))
+        return dataclasses.replace(params, visible_bias=jnp.log(mean / (1 - mean))) if self.centred else params
 
     def init_state(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> Array | None:
         return rbm.sample_units(key, jnp.tile(data.mean, (data.batch_size, 1))) if self.persistent else None
@@ -89,6 +87,9 @@ class RBM(Model):
             "loss": batch.weights @ likelihood.reconstruction_error(params, batch.inputs),
             "pseudo_likelihood": batch.weights @ likelihood.pseudo_log_likelihood(params, key, binary),
         }
+
+    def reconstruction_error(self, params: RBMParams, inputs: Array) -> Array:
+        return likelihood.reconstruction_error(params, inputs)
 
     def log_likelihood(
         self, params: RBMParams, inputs: np.ndarray, train: Rows, key: PRNGKeyArray

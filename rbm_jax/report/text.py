@@ -6,7 +6,7 @@ from typing import Any
 
 Record = dict[str, Any]
 
-SCORE_NAMES = {"accuracy": "accuracy", "r2": "R²", "likelihood": "log-likelihood"}
+SCORE_NAMES = {"accuracy": "accuracy", "r2": "R²", "likelihood": "log-likelihood", "reconstruction": "negative MSE"}
 _LISTED = 8
 _LINE = 100
 
@@ -25,11 +25,11 @@ def plain(value: Any) -> Any:
 def shown(score: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return {"accuracy": f"{value:.2%}", "r2": f"{value:.4f}", "likelihood": f"{value:.2f} nats"}[score]
+    return {"accuracy": f"{value:.2%}", "likelihood": f"{value:.2f} nats"}.get(score, f"{value:.4f}")
 
 
 def _gap(score: str, value: float) -> str:
-    return {"accuracy": f"{100 * value:.2g} points", "r2": f"{value:.2g}", "likelihood": f"{value:.2g} nats"}[score]
+    return {"accuracy": f"{100 * value:.2g} points", "likelihood": f"{value:.2g} nats"}.get(score, f"{value:.2g}")
 
 
 def _units(count: int) -> str:

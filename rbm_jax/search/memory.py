@@ -6,7 +6,7 @@ import jax
 
 from rbm_jax.errors import Error
 from rbm_jax.maths.padding import capacity_for
-from rbm_jax.search.scoring import Scorer
+from rbm_jax.search.scoring import BY_LABELS, Scorer
 from rbm_jax.training import member
 from rbm_jax.training.trainer import Split
 
@@ -24,7 +24,7 @@ def training_bytes(scorer: Scorer, split: Split, width: int) -> int:
 
 def scoring_bytes(scorer: Scorer, split: Split, width: int) -> int:
     """Features are held as computed, padded, and on the device."""
-    if scorer.trainer.model.supervised or scorer.score == "likelihood":
+    if scorer.trainer.model.supervised or scorer.score not in BY_LABELS:
         return 0
     return 3 * 4 * width * (min(len(split.train), scorer.max_references) + len(split.held_out))
 

@@ -15,7 +15,8 @@ from rbm_jax.training.population import step_cost
 from rbm_jax.training.protocol import Method
 from rbm_jax.training.trainer import Split, Trainer
 
-SCORES = ("accuracy", "r2", "likelihood")
+BY_LABELS = ("accuracy", "r2")
+SCORES = (*BY_LABELS, "likelihood", "reconstruction")
 _TRAINING_ROWS_SCORED = 10_000
 
 #: One member's "width", "seed", "num_params" and per-example "examples", and any of "train_score",
@@ -47,8 +48,11 @@ class Scorer:
         return example_scores(predictions, split.held_out)
 
     def evaluate(self, params: PyTree, split: Split, device: Any) -> dict[str, Any]:
-        if self.score != "likelihood":
+        if self.score in BY_LABELS:
             return self.by_labels(params, split, device)
+        if self.score == "reconstruction":
+            errors = Method(self.trainer.model, "reconstruction_error")
+            return {"examples": -self.trainer.runtime.feed.map(errors, params, split.held_out, device)}
         key = member.stream_key(0, member.SCORING)
         examples, details = self.trainer.model.log_likelihood(params, split.held_out.inputs(), split.train, key)
         return {"examples": examples, "likelihood": details}

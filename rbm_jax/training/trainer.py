@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from rbm_jax.training.feed import Feed
 from rbm_jax.training.journal import Journal
 from rbm_jax.training.member import Member
 from rbm_jax.training.optimizer import UpdateSettings
+from rbm_jax.training.order import batch_positions
 from rbm_jax.training.population import ExecutionSettings, Population, step_cost
 from rbm_jax.training.progress import Progress
 from rbm_jax.training.protocol import DataSummary, Model, summarise
@@ -238,19 +238,3 @@ class Trainer:
             leaves = jax.tree.leaves(members[number])
             watches[number] = watches[number].after(entry, leaves, settings.target_error, settings.patience)
         return self._stand(now.step, members, watches)
-
-
-def batch_positions(num_rows: int, batch: int, seed: tuple[int, int], first_step: int, steps: int) -> np.ndarray:
-    """Returns the rows of consecutive steps. Each row comes once an epoch, and -1 fills the last batch."""
-    per_epoch = -(-num_rows // batch)
-    first_epoch, skipped = divmod(first_step, per_epoch)
-    epochs = range(first_epoch, (first_step + steps - 1) // per_epoch + 1)
-    order = np.concatenate([_epoch_order(num_rows, per_epoch * batch, (*seed, epoch)) for epoch in epochs])
-    return order.reshape(-1, batch)[skipped : skipped + steps]
-
-
-@functools.lru_cache(maxsize=1)
-def _epoch_order(num_rows: int, padded: int, seed: tuple[int, ...]) -> np.ndarray:
-    order = np.full(padded, -1, np.int32)
-    order[:num_rows] = np.random.default_rng(seed).permutation(num_rows)
-    return order
