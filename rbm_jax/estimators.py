@@ -53,7 +53,7 @@ class _Estimator(BaseEstimator):
         is_seed = isinstance(self.random_state, int | np.integer)
         seed = self.random_state if is_seed else check_random_state(self.random_state).randint(2**30)
         optional = {"epochs": self.epochs, "learning_rate": self.learning_rate}
-        settings = {name: value for name, value in optional.items() if value is not None}
+        settings: dict[str, Any] = {name: value for name, value in optional.items() if value is not None}
         settings |= {"scale": True, "seed": seed} | fixed | (self.settings or {})
         if self.width == "auto":
             self.result_ = api.choose(inputs, targets, **{"max_width": self.max_width} | settings)

@@ -52,7 +52,7 @@ def test_the_run_folder_follows_the_interface(chosen):
         == (12, record["selected_width"])
         == (len(model["visible_bias"]), len(model["hidden_bias"]))
     )
-    assert pd.read_csv(chosen / "results.csv", float_precision="round_trip").to_dict("records") == record["rows"]
+    pd.testing.assert_frame_equal(pd.read_csv(chosen / "results.csv"), pd.DataFrame(record["rows"]))
     assert {"score.png", "measure.png", "examples.png", "filters.png"} <= set(contents(chosen))
     assert not (chosen / "checkpoints").exists()
 

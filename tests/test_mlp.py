@@ -89,13 +89,13 @@ def test_new_weights_fill_their_range():
 
 
 def test_mistakes_are_named():
-    params, inputs, targets = random_problem(np.random.default_rng(0), 2, "linear")
+    params, inputs, _ = random_problem(np.random.default_rng(0), 2, "linear")
     for mistake, message in [
         (lambda: mlp.Network(output="softmax", cost="sse"), "pair with the cross_entropy cost"),
         (lambda: mlp.Network(("sigmod",)), "Unknown activation 'sigmod'"),
         (lambda: mlp.forward(mlp.Network(), params, inputs[:, :3]), "takes 4 inputs, not 3"),
         (lambda: mlp.forward(mlp.Network(()), params, inputs), "need 1 hidden activations"),
-        (lambda: mlp.backprop(mlp.Network(), params, inputs, targets[:, 0]), "Targets must have"),
+        (lambda: mlp.backprop(mlp.Network(), params, inputs, np.ones(5)), "Targets must have"),
         (lambda: mlp.backprop(mlp.Network(), params, inputs, 3 * np.eye(5, 4)), r"lie in \[0, 1\]"),
     ]:
         with pytest.raises(Error, match=message):

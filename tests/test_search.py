@@ -58,12 +58,12 @@ def test_likelihood_binarises_graded_input_and_says_so():
 
 
 def test_annealing_that_is_too_short_is_flagged():
-    result = rbm_jax.train(planted(8, 40, 1000), width=24, updates=1000, ais_steps=10)
+    result = rbm_jax.train(planted(8, 200, 1000), width=24, updates=1000, ais_steps=10)
     assert "estimates of log Z disagree at 24 units" in result.record["warnings"][0]
 
 
 def test_growth_stops_at_the_first_small_positive_gain_and_can_run_past_it():
-    settings = {"test": TEST, "recipe": "paper", "threshold": 2e-3, "max_width": 12, "check_every": 2}
+    settings = {"test": TEST, "recipe": "paper", "threshold": 2e-3, "epochs": 100, "max_width": 12, "check_every": 2}
     stopped, whole = (rbm_jax.grow(INPUTS, LABELS, run_past_stop=on, **settings) for on in (False, True))
     assert [row["width"] for row in whole.rows] == [2, 4, 6, 8, 10, 12]
     first = next(row for row in whole.rows if 0 < row["measure"] < 2e-3)

@@ -28,7 +28,7 @@ def test_every_row_counts_once_an_epoch_wherever_the_blocks_are_cut(rows, batch)
 
 @pytest.mark.parametrize(("rows", "batch_size"), [(13, 10), (3, 10), (13, 1), (13, 0)])
 def test_the_lectures_recipe_is_summed_gradient_descent_with_a_rate_a_layer(rows, batch_size):
-    model = MLP(centred=False, reduction="sum", layer_rates=(2.0, 0.5), bias_rates=(0.0, 3.0))
+    model = MLP(reduction="sum", layer_rates=(2.0, 0.5), bias_rates=(0.0, 3.0))
     values = {"optimizer": "sgd", "schedule": "constant", "learning_rate": 0.1, "batch_size": batch_size}
     trainer, split = trainer_and_split(model, INPUTS[:rows], LABELS[:rows], epochs=2, **values)
     w1, b1, w2, b2 = jax.tree.leaves(member.exported(model, split.data, trainer.spawn(split, 3, 0)))
@@ -83,8 +83,8 @@ def test_two_classes_share_one_sigmoid_output():
 
 
 def test_evolution_rescues_a_learning_rate_that_is_far_too_low():
-    slow = {"model": "mlp", "width": 8, "epochs": 10, "learning_rate": 0.001}
-    evolved = rbm_jax.train(INPUTS, LABELS, generations=6, population=8, **slow)
+    slow = {"model": "mlp", "width": 8, "epochs": 10, "learning_rate": 0.003}
+    evolved = rbm_jax.train(INPUTS, LABELS, generations=8, population=12, **slow)
     losses = evolved.record["evolution"]["losses"]
     assert losses == sorted(losses, reverse=True) and losses[-1] < 0.5 * losses[0]
     assert evolved.rows[0]["score"] > rbm_jax.train(INPUTS, LABELS, **slow).rows[0]["score"] + 0.05

@@ -28,7 +28,7 @@ class ClusterSettings:
 
 def use_compilation_cache() -> None:
     """Keeps compiled code in the user's cache, unless JAX's own settings name another place."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = pooch.os_cache("rbm_jax") / "compiled"
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -63,7 +63,7 @@ def parse(command: str, groups: Sequence[Group], arguments: Sequence[str]) -> di
     if rest:
         raise Error(f"Unexpected argument {rest[0]!r}. Give values as flags, such as --data={rest[0]}.")
     return {
-        name: values[name].value if field.type is bool else _convert(field, values[name].value)
+        name: values[name].value if field.type is bool else _convert(field, str(values[name].value))
         for name, field in fields.items()
         if values[name].present
     }

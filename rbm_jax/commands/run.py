@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -170,7 +171,7 @@ def _open(
 
 
 @contextlib.contextmanager
-def _saving_on_stop(journal: Journal, keeper: CheckpointKeeper, folder: RunFolder) -> Any:
+def _saving_on_stop(journal: Journal, keeper: CheckpointKeeper, folder: RunFolder) -> Iterator[None]:
     with keeper.catching_signals():
         try:
             yield
@@ -183,3 +184,7 @@ def _saving_on_stop(journal: Journal, keeper: CheckpointKeeper, folder: RunFolde
             raise DivergedError(
                 f"{error} Set --learning_rate, and use another --workdir: {folder.path} keeps the last good state."
             ) from None
+        except Error:
+            if jax.process_index() == 0:
+                folder.abandon()
+            raise

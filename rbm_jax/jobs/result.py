@@ -74,7 +74,7 @@ def rows_of(job: Job, rungs: Sequence[Rung], split_name: str) -> list[dict[str, 
             scores = [float(np.hstack([p["examples"] for p in one], dtype=float).mean()) for one in points]
             measures = trade_off(scores, [rung.num_params for rung in rungs], job.chance)
             for rung, one, score, measure in zip(rungs, points, scores, measures, strict=True):
-                row = {"width": rung.width, "seed": seed, "num_params": rung.num_params, "score": score}
+                row: dict[str, Any] = {"width": rung.width, "seed": seed, "num_params": rung.num_params, "score": score}
                 row |= {"measure": measure, "split": split_name} | ({"fold": fold.start} if per_fold else {})
                 if "train_score" in one[0]:
                     row["train_score"] = float(np.mean([point["train_score"] for point in one]))
@@ -117,7 +117,8 @@ def _check_annealing(job: Job, rungs: Sequence[Rung]) -> None:
     def disagrees(found: dict[str, float]) -> bool:
         if "reverse_log_z" not in found:
             return False
-        allowed = max(_DISAGREEMENT_NATS, found["error"] + found["reverse_error"])
+        # Two standard errors of the difference. The error bars are three.
+        allowed = max(_DISAGREEMENT_NATS, math.hypot(found["error"], found["reverse_error"]) * 2 / 3)
         return abs(found["log_z"] - found["reverse_log_z"]) > allowed
 
     points = [point for rung in rungs for split in rung.points for point in split]

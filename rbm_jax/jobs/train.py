@@ -1,6 +1,5 @@
 """`train`: one width."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,7 +51,7 @@ def run(job: Job, rbms: Sequence[RBMParams] = ()) -> Result:
             first = start_from_rbms(trainer, split, width, seed, stacks[seed])
         else:
             first = trainer.spawn(split, width, seed)
-        return first if rates is None else dataclasses.replace(first, rates=rates)
+        return first if rates is None else first.replace(rates=rates)
 
     rungs = sweep("train", job.scorer, [split], [plan.width], job.seeds, start=start, keep_history=True)
     return conclude(job, rungs, [split], (rungs[0], split), **more)

@@ -112,7 +112,7 @@ def log_likelihood(params: RBMParams, visible: Batch, log_z: Scalar | float) -> 
 def pseudo_log_likelihood(params: RBMParams, key: PRNGKeyArray, visible: Batch) -> Float[Array, " batch"]:
     """Estimates Σᵢ log p(vᵢ | the rest) without bias, from one random unit a row."""
     units = visible.shape[1]
-    chosen = jax.nn.one_hot(jax.random.randint(key, (len(visible),), 0, units), units, dtype=visible.dtype)
+    chosen = jax.nn.one_hot(jax.random.randint(key, (len(visible),), 0, units), units)
     flipped = visible + chosen * (1 - 2 * visible)
     return units * jax.nn.log_sigmoid(rbm.free_energy(params, flipped) - rbm.free_energy(params, visible))
 

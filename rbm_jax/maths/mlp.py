@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from rbm_jax.errors import Error
 from rbm_jax.maths.padding import draw_by_unit
-from rbm_jax.maths.products import sum_of_outer_products
+from rbm_jax.maths.products import product, sum_of_outer_products
 from rbm_jax.maths.rbm import RBMParams
 
 __all__ = ["Layer", "Network", "backprop", "check_gradient", "cost", "forward", "from_rbms", "init"]
@@ -36,8 +36,7 @@ ACTIVATIONS: dict[str, tuple[Function, Function]] = {
 COSTS = {"linear": "sse", "sigmoid": "cross_entropy", "softmax": "cross_entropy"}
 
 
-@struct.dataclass
-class Layer:
+class Layer(struct.PyTreeNode):
     weights: Float[Array, "inputs units"]
     bias: Float[Array, " units"]
 
@@ -119,7 +118,7 @@ def _propagate(
     for index, layer in enumerate(params):
         if outs[-1].shape[-1] != len(layer.weights):
             raise Error(f"Layer {index + 1} takes {len(layer.weights)} inputs, not {outs[-1].shape[-1]}.")
-        x = outs[-1] @ layer.weights + layer.bias
+        x = product(outs[-1], layer.weights) + layer.bias
         if index < len(network.hidden):
             out, slope = _activate(network.hidden[index], x)
             mask = None if masks is None else masks[index]
@@ -189,7 +188,7 @@ def _backprop(
     for index in reversed(range(len(params))):
         gradient.append(Layer(sum_of_outer_products(outs[index], -delta), -delta.sum(0)))
         if index > 0:
-            delta = (delta @ params[index].weights.T) * slopes[index - 1]
+            delta = product(delta, params[index].weights.T) * slopes[index - 1]
     return tuple(reversed(gradient))
 
 

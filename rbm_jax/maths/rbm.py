@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from rbm_jax.maths.padding import draw_by_unit
-from rbm_jax.maths.products import sum_of_outer_products
+from rbm_jax.maths.products import product, sum_of_outer_products
 
 __all__ = [
     "RBMParams",
@@ -32,8 +32,7 @@ Hidden = Float[Array, "*batch hidden"]
 Mask = Float[Array, " hidden"] | None
 
 
-@struct.dataclass
-class RBMParams:
+class RBMParams(struct.PyTreeNode):
     weights: Float[Array, "visible hidden"]
     visible_bias: Float[Array, " visible"]
     hidden_bias: Float[Array, " hidden"]
@@ -51,12 +50,12 @@ def _masked(values: Hidden, mask: Mask) -> Hidden:
 
 def hidden_input(params: RBMParams, visible: Visible) -> Hidden:
     """Returns the hidden pre-activations b + v·W."""
-    return visible @ params.weights + params.hidden_bias
+    return product(visible, params.weights) + params.hidden_bias
 
 
 def visible_input(params: RBMParams, hidden: Hidden) -> Visible:
     """Returns the visible pre-activations a + W·h."""
-    return jnp.einsum("...h,vh->...v", hidden, params.weights) + params.visible_bias
+    return product(hidden, params.weights.T) + params.visible_bias
 
 
 def energy(params: RBMParams, visible: Visible, hidden: Hidden, mask: Mask = None) -> Float[Array, "*batch"]:

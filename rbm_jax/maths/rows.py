@@ -10,8 +10,7 @@ from flax import struct
 _CHUNK_VALUES = 1 << 22
 
 
-@struct.dataclass
-class Scaling:
+class Scaling(struct.PyTreeNode):
     """Maps raw values to model inputs: (raw - offset) / scale, then clips to [0, 1], then thresholds.
 
     `offset` and `scale` are scalars or hold one value a column.

@@ -31,7 +31,6 @@ class MLP(Model):
         "softmax", "It implies the cost. Regression takes linear.", choices=tuple(mlp.COSTS)
     )
     init_range: float = setting(0.1, "New weights are uniform within this distance of 0.", above=0)
-    centred: bool = setting(True, "Train with the inputs' means subtracted. Saved models do not need them.")
     reduction: str = setting("mean", "How a batch's gradients combine.", choices=("mean", "sum"))
     layer_rates: tuple[float, ...] = setting(
         (1.0,),
@@ -74,11 +73,10 @@ class MLP(Model):
         self, params: MLPParams, state: None, batch: Batch, mask: Array, key: PRNGKeyArray
     ) -> tuple[MLPParams, None]:
         data = batch.data
-        inputs = batch.inputs - data.mean if self.centred else batch.inputs
         targets = (self._targets(batch) - data.target_mean) / data.target_scale
         masks = [mask if layer < self.depth else None for layer in range(len(params) - 1)]
         weights = batch.weights if self.reduction == "mean" else jnp.sign(batch.weights)
-        return mlp.backprop(self.network, params, inputs, targets, masks, weights), state
+        return mlp.backprop(self.network, params, batch.inputs, targets, masks, weights), state
 
     def rates(self, params: MLPParams) -> MLPParams:
         factors = (self._per_layer(name, len(params)) for name in ("layer_rates", "bias_rates"))
@@ -94,11 +92,9 @@ class MLP(Model):
         return tuple(silenced(layer) if 1 <= n <= self.depth else layer for n, layer in enumerate(params))
 
     def export(self, params: MLPParams, data: DataSummary) -> MLPParams:
-        first, *middle, last = params
-        if self.centred:
-            first = Layer(first.weights, first.bias - data.mean @ first.weights)
-        last = Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
-        return first, *middle, last
+        """Undoes the standardising of real-valued targets."""
+        *hidden, last = params
+        return *hidden, Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
 
     def outputs(self, params: MLPParams, inputs: Array) -> Array:
         outputs = mlp.forward(self.network, params, inputs)

@@ -1,8 +1,6 @@
 """Starts an MLP from RBMs: ones that are already trained, or a stack trained here."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -42,8 +40,5 @@ def start_from_rbms(trainer: Trainer, split: Split, width: int, seed: int, rbms:
     if set(model.network.hidden) != {"sigmoid"}:
         raise Error("An MLP that starts from RBMs needs sigmoid hidden units.")
     key = member.stream_key(seed, member.INIT)
-    first, *rest = jax.device_get(mlp.from_rbms(key, rbms, model.num_outputs(split.data)))
-    if model.centred:
-        bias: Any = first.bias + split.data.mean @ first.weights
-        first = dataclasses.replace(first, bias=bias)
-    return member.with_params(model, split.data, trainer.spawn(split, width, seed), (first, *rest))
+    params = mlp.from_rbms(key, rbms, model.num_outputs(split.data))
+    return member.with_params(model, split.data, trainer.spawn(split, width, seed), params)

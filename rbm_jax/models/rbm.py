@@ -43,7 +43,7 @@ class RBM(Model):
     def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> RBMParams:
         params = rbm.init(key, data.num_features, capacity, self.init_std)
         mean = jnp.clip(data.mean, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        return dataclasses.replace(params, visible_bias=jnp.log(mean / (1 - mean))) if self.centred else params
+        return params.replace(visible_bias=jnp.log(mean / (1 - mean))) if self.centred else params
 
     def init_state(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> Array | None:
         return rbm.sample_units(key, jnp.tile(data.mean, (data.batch_size, 1))) if self.persistent else None

@@ -21,7 +21,6 @@ _LECTURE_MLP = {
     "schedule": "constant",
     "batch_size": 1,
     "reduction": "sum",
-    "centred": False,
 }
 
 
@@ -34,13 +33,15 @@ def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[st
         case "paper", "mlp", _:
             values = _LECTURE_MLP | {"epochs": 2 if growing else 20}
         case _, "rbm", "likelihood":
-            values = {"persistent": True, "learning_rate": 0.03, "updates": 2000 if growing else 18000}
+            values = {"persistent": True, "learning_rate": 0.03, "updates": 2000 if growing else 12000}
         case _, "rbm", _:
             values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 500 if growing else 3000}
+        case _, "mlp", _:
+            values = {"weight_decay": 2e-5, "updates": 2500 if growing else 6000}
         case _:
             values = {"updates": 2500 if growing else 6000}
     return values | ({"output_activation": "linear"} if (model, score) == ("mlp", "r2") else {})
 
 
 #: For the RBMs of a stack that starts an MLP.
-PRETRAINING = {"learning_rate": 0.003, "weight_decay": 0.003, "updates": 6000}
+PRETRAINING: dict[str, Any] = {"learning_rate": 0.003, "weight_decay": 0.003, "updates": 6000}

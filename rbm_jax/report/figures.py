@@ -41,7 +41,7 @@ class Pictures:
 def draw(record: Record, pictures: Pictures) -> dict[str, bytes]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figures = {}
+        figures: dict[str, Figure] = {}
         if record["command"] != "train":
             figures |= {"score": _score(record), "measure": _measure(record)}
         if any("history" in row for row in record["rows"]):

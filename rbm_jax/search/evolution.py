@@ -12,7 +12,7 @@ from rbm_jax.training.member import Member
 from rbm_jax.training.trainer import Split, Trainer
 from rbm_jax.training.watch import measure, watched_batch
 
-_MUTATION = 0.7  # The standard deviation of a change in log rate.
+_MUTATION = 1.0  # The standard deviation of a change in log rate.
 
 
 def evolve_rates(
@@ -40,7 +40,7 @@ def evolve_rates(
             [width] * size,
             [seed] * size,
             may_diverge=True,
-            start=lambda number: founder.replace(rates=tree.unflatten(genes[number])),
+            start=lambda number: founder.replace(rates=jax.tree.unflatten(tree, genes[number])),
         )
         journal.write({}, drop=["generation"])
         return np.nan_to_num([loss(one) for one in members], nan=np.inf, posinf=np.inf)
@@ -54,4 +54,4 @@ def evolve_rates(
         fitness = journal.remember(f"generation/{generation}", functools.partial(losses, genes))
         parents = genes[np.argsort(fitness, kind="stable")[: max(1, size // 4)]]
         best_losses.append(float(fitness.min()))
-    return tree.unflatten(parents[0]), best_losses
+    return jax.tree.unflatten(tree, parents[0]), best_losses

@@ -44,7 +44,7 @@ def sweep(
         wave = 2 * max(devices.from_every_host(devices.num_workers())) * jax.process_count()
         for numbers in (waiting[first : first + wave] for first in range(0, len(waiting), wave)):
             for n, point in zip(numbers, scorer.points([members[n] for n in numbers], split), strict=True):
-                record = {"point": point | ({"history": histories[n]} if histories[n] else {})}
+                record: dict[str, object] = {"point": point | ({"history": histories[n]} if histories[n] else {})}
                 if (number, part[n][1]) == (0, seeds[0]):
                     record["params"] = jax.tree.leaves(member.unpadded(trainer.model, split.data, members[n]))
                 journal.write({f"{name}/{number}/{part[n]}": record})

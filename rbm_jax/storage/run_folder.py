@@ -1,5 +1,7 @@
 """A run's folder. It belongs to one run, and to one process at a time."""
 
+import contextlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ FLAGS_FILE = "run.flags"
 REPORT_FILE = "report.html"
 FIGURES = ("score", "measure", "learning", "examples", "filters", "samples")
 _IDENTITY_FILE = "run.json"
+_LOCK_FILE = ".lock"
 _RESULTS_FILE = "results.json"
 _TABLE_FILE = "results.csv"
 _CHECKPOINTS = "checkpoints"
@@ -29,7 +32,8 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = Checkpoints(path / _CHECKPOINTS)
-        self._lock = filelock.FileLock(path / ".lock", timeout=0)
+        self._lock = filelock.FileLock(path / _LOCK_FILE, timeout=0)
+        self._created = [folder for folder in (path, *path.parents) if not os.path.exists(folder)]
 
     def claim(self, identity: dict[str, Any], flagfile: str) -> dict[str, Any] | None:
         """Takes the folder for the run that `identity` describes. Returns its results if it has finished."""
@@ -72,6 +76,15 @@ class RunFolder:
         files.write_atomically(self.path / REPORT_FILE, page.encode())
         files.write_json(self.path / _RESULTS_FILE, results)
         self.checkpoints.delete()
+
+    def abandon(self) -> None:
+        """Frees a folder in which a run stored nothing, so that the corrected command can use it."""
+        if not any((self.path / name).exists() for name in (_CHECKPOINTS, MODEL_FILE, _TABLE_FILE)):
+            with contextlib.suppress(OSError):
+                for name in (_IDENTITY_FILE, FLAGS_FILE, _LOCK_FILE):
+                    (self.path / name).unlink(missing_ok=True)
+                for folder in self._created:
+                    folder.rmdir()
 
     def release(self) -> None:
         self._lock.release()

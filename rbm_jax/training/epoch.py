@@ -10,18 +10,18 @@ from flax import struct
 from jaxtyping import Array
 
 from rbm_jax.maths import padding
+from rbm_jax.maths.products import BFLOAT16
 from rbm_jax.training.feed import Source
 from rbm_jax.training.member import UPDATES, Member, hidden_axes, stream_key
 from rbm_jax.training.optimizer import UpdateSettings, build_optimizer
 from rbm_jax.training.protocol import Batch, DataSummary, Model
 
-_PRODUCTS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
+_PRODUCTS = {"float32": "highest", "bfloat16": BFLOAT16}
 # Bounded gradients can carry a weight far past any use without ever reaching infinity.
 _DIVERGED_ABOVE = 1e6
 
 
-@struct.dataclass
-class Block:
+class Block(struct.PyTreeNode):
     """A run of consecutive updates: an epoch of a large data set, or many epochs of a small one.
 
     Attributes:

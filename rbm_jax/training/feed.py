@@ -16,8 +16,7 @@ from rbm_jax.training.devices import put
 _ROWS_AT_ONCE = 2048
 
 
-@struct.dataclass
-class Source:
+class Source(struct.PyTreeNode):
     table: Any
     scaling: Scaling
 

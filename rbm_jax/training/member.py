@@ -16,8 +16,7 @@ INIT, UPDATES, SCORING = range(3)
 _DRAWN_CAPACITIES = (128, 512)
 
 
-@struct.dataclass
-class Member:
+class Member(struct.PyTreeNode):
     """Between trainings its arrays are NumPy's, so it belongs to no device."""
 
     params: PyTree

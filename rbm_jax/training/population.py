@@ -57,7 +57,7 @@ class Population:
         self._stacked = layout == "vmap" or (layout == "auto" and jax.default_backend() != "cpu")
         self._batch_sharding = None
         costs = [step_cost(member.width) for member in members]
-        shardings: list[jax.sharding.Sharding]
+        shardings: list[Any]
         if execution.data_parallel:
             mesh = jax.make_mesh((jax.device_count(),), ("rows",), (AxisType.Auto,))
             self._batch_sharding = NamedSharding(mesh, PartitionSpec("rows"))
@@ -109,7 +109,9 @@ class Population:
 
         def unstack(states: Member, count: int) -> list[Member]:
             leaves, tree = jax.tree.flatten(jax.device_get(states))
-            return [tree.unflatten(leaf[n] if self._stacked else leaf for leaf in leaves) for n in range(count)]
+            return [
+                jax.tree.unflatten(tree, [leaf[n] if self._stacked else leaf for leaf in leaves]) for n in range(count)
+            ]
 
         pairs = zip(self._states, self._groups, strict=True)
         return self._merge([unstack(states, len(group.numbers)) for states, group in pairs])

@@ -13,8 +13,7 @@ from rbm_jax.errors import Error
 from rbm_jax.maths.rows import Rows
 
 
-@struct.dataclass
-class DataSummary:
+class DataSummary(struct.PyTreeNode):
     """Facts about the training rows.
 
     Attributes:
@@ -35,8 +34,7 @@ class DataSummary:
         return len(self.mean)
 
 
-@struct.dataclass
-class Batch:
+class Batch(struct.PyTreeNode):
     """A minibatch.
 
     Attributes:
@@ -134,9 +132,11 @@ def summarise(rows: Rows, num_classes: int, batch_size: int) -> DataSummary:
     mean = rows.scaling(total / len(rows))
     if rows.scaling.threshold is not None:
         mean = sum(chunk.inputs().sum(0, dtype=np.float64) for chunk in rows.chunks()) / len(rows)
-    target_mean, target_scale, num_outputs = np.zeros(()), np.ones(()), num_classes
+    target_mean: Any = 0.0
+    target_scale: Any = 1.0
+    num_outputs = num_classes
     if rows.targets is not None and not rows.has_classes:
         target_mean, spread = rows.targets.mean(0, dtype=np.float64), rows.targets.std(0, dtype=np.float64)
         target_scale, num_outputs = np.where(spread > 0, spread, 1.0), rows.targets.shape[1]
-    moments = (np.asarray(moment, np.float32) for moment in (mean, target_mean, target_scale))
-    return DataSummary(*moments, num_outputs, rows.has_classes, batch_size)
+    mean, target_mean, target_scale = (np.asarray(moment, np.float32) for moment in (mean, target_mean, target_scale))
+    return DataSummary(mean, target_mean, target_scale, num_outputs, rows.has_classes, batch_size)

@@ -132,10 +132,10 @@ class Trainer:
     def restore(self, split: Split, stored: Sequence[list[np.ndarray]]) -> list[Member]:
         """Rebuilds members from lists of their arrays."""
         tree = jax.tree.structure(self.spawn(split, 1, 0))
-        return [tree.unflatten(leaves) for leaves in stored]
+        return [jax.tree.unflatten(tree, leaves) for leaves in stored]
 
     def restore_params(self, split: Split, leaves: list[np.ndarray]) -> Any:
-        return jax.tree.structure(self.spawn(split, 1, 0).params).unflatten(leaves)
+        return jax.tree.unflatten(jax.tree.structure(self.spawn(split, 1, 0).params), leaves)
 
     def cost(self, split: Split, widths: Sequence[int]) -> int:
         """Returns the work of training these widths, in the units that progress is reported in."""
@@ -190,7 +190,7 @@ class Trainer:
         journal.in_progress = dict
         tree = jax.tree.structure(now.members[0])
         pairs = zip(now.watches, record["members"], strict=True)
-        return [tree.unflatten(watch.best or last) for watch, last in pairs], [w.history for w in now.watches]
+        return [jax.tree.unflatten(tree, watch.best or last) for watch, last in pairs], [w.history for w in now.watches]
 
     def _stand(self, step: int, members: list[Member], watches: list[Watch]) -> _Standing:
         live = [number for number, watch in enumerate(watches) if not watch.stopped]

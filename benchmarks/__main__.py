@@ -1,0 +1,49 @@
+import argparse
+import os
+import platform
+
+import jax
+
+from benchmarks import layouts, quality, scale, speed, studies
+
+TIMED = {
+    "speed": speed.against_peers,
+    "layouts": layouts.compare,
+    "choose": speed.choose_against_the_paper,
+    "saving": speed.saving_from_growth,
+    "scale": scale.tenfold,
+    "imports": speed.import_time,
+}
+UNTIMED = {
+    "answers": quality.answers,
+    "planted": quality.planted_widths,
+    "likelihood": quality.density_model,
+    "mlp": quality.mlp_accuracy,
+    "features": studies.features,
+    "starts": studies.new_unit_starts,
+    "pretraining": studies.pretraining,
+    "bfloat16": studies.bfloat16,
+    "fill_in": studies.fill_in,
+}
+
+
+def main() -> None:
+    everything = TIMED | UNTIMED
+    listing = "\n".join(f"  {name:<12}{str(run.__doc__).splitlines()[0]}" for name, run in everything.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=f"Reads MNIST and the OCR letters from $RBM_JAX_DATA_DIR, or downloads them.\n\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", default=list(TIMED), help=f"default: {' '.join(TIMED)}")
+    names = parser.parse_args().names
+    if unknown := set(names) - set(everything):
+        parser.error(f"no benchmark named {', '.join(unknown)}")
+    print(f"{jax.devices()[0].device_kind}, {platform.machine()}, {os.cpu_count()} cores, jax {jax.__version__}")
+    for name in names:
+        print(f"\n## {name}", flush=True)
+        everything[name]()
+
+
+if __name__ == "__main__":
+    main()

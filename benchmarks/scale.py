@@ -1,0 +1,39 @@
+"""How time and memory grow with the rows and with the models."""
+
+import concurrent.futures
+import dataclasses
+import multiprocessing
+import re
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import WIDTHS, command, dataset, job, row, seconds, training
+from rbm_jax.maths.rows import Rows
+
+
+def _measure(copies: int, num_seeds: int) -> tuple[float, float]:
+    data = dataset()
+    table = np.tile(data.train.raw(), (copies, 1))
+    rows = Rows(table, np.arange(len(table)), np.zeros(len(table), np.int32), scaling=data.train.scaling)
+    tuned = job(dataclasses.replace(data, train=rows), epochs=1)
+    training(tuned, WIDTHS)()  # Compiles.
+    return seconds(training(tuned, WIDTHS, num_seeds)), _peak_gb()
+
+
+def _peak_gb() -> float:
+    """Reads this process's own peak. getrusage's would include its parent's at the fork."""
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024 / 1e9
+
+
+def tenfold() -> None:
+    """An epoch of eight widths at ten times the rows and ten times the models, each in a new process. Needs Linux."""
+    row("rows", "models", "seconds", "peak GB", "time ratio", "memory ratio")
+    base = None
+    for copies, num_seeds in ((1, 1), (10, 1), (1, 10)):
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            time, memory = pool.submit(_measure, copies, num_seeds).result()
+        base = base or (time, memory)
+        row(60_000 * copies, len(WIDTHS) * num_seeds, time, memory, time / base[0], memory / base[1])
+    row("peak GB of `sweep --data=mnist`", command("sweep", "--data=mnist")["peak_gb"])
