@@ -12,7 +12,7 @@ from tests.helpers import planted
 def answers() -> None:
     """`choose` over seeds. Each run has its own model seeds, validation split and row order."""
     row("data", "seed", "width", "test accuracy", "raw", "PCA")
-    for name, runs in (("mnist", 3), ("ocr_letters", 5)):
+    for name, runs in (("ocr_letters", 5), ("mnist", 3)):
         for seed in range(runs):
             found = command("choose", f"--data={name}", f"--seed={3 * seed}", f"--data_seed={seed}")
             row(name, seed, found["selected_width"], found["test_score"], *found["baselines"].values())

@@ -58,7 +58,7 @@ def test_likelihood_binarises_graded_input_and_says_so():
 
 
 def test_annealing_that_is_too_short_is_flagged():
-    result = rbm_jax.train(planted(8, 200, 1000), width=24, updates=1000, ais_steps=10)
+    result = rbm_jax.train(planted(16, 100, 1000), width=24, updates=1000, ais_steps=10)
     assert "estimates of log Z disagree at 24 units" in result.record["warnings"][0]
 
 

@@ -1,9 +1,10 @@
 """Members on their devices, laid out for speed. No layout changes a member's random draws."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -43,6 +44,20 @@ class ExecutionSettings:
 def step_cost(width: int) -> int:
     """Returns the relative cost of an update. The visible side costs about as much as 16 units."""
     return padding.capacity_for(width) + 16
+
+
+@contextlib.contextmanager
+def _older_partitioner() -> Iterator[None]:
+    """In jax 0.10.2, Shardy fails on the high-word multiply in Philox. GSPMD does not."""
+    option = "jax_use_shardy_partitioner"
+    was_on = jax.config.values.get(option)
+    if was_on:
+        jax.config.update(option, False)
+    try:
+        yield
+    finally:
+        if was_on:
+            jax.config.update(option, True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,8 +113,11 @@ class Population:
             return states, np.atleast_1d(sound)
 
         numbers = range(len(self._groups))
-        # Work that spans devices must start in one order on all of them.
-        results = [run(n) for n in numbers] if self._batch_sharding else devices.in_threads(run, numbers)
+        if self._batch_sharding:
+            with _older_partitioner():  # Work that spans devices must start in one order on all of them.
+                results = [run(number) for number in numbers]
+        else:
+            results = devices.in_threads(run, numbers)
         advanced = copy.copy(self)
         advanced._states = [states for states, _ in results]
         return advanced, self._merge([[bool(one) for one in sound] for _, sound in results])
