@@ -1,5 +1,7 @@
 """`choose`, `sweep` and `grow` through the library."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import patterns, planted
@@ -42,7 +44,7 @@ def test_the_test_score_and_baselines_agree_with_scikit_learn():
 def test_a_curve_that_is_still_rising_and_a_baseline_that_wins_are_reported():
     inputs, labels = patterns(600, noise=0.02)
     text = " ".join(str(rbm_jax.choose(inputs, labels, max_width=1, updates=60, num_seeds=1)).split())
-    assert "had not levelled off" in text and "raw input beats this model" in text
+    assert "had not levelled off" in text and re.search(r"raw input \([\d.]+%\) beats this model", text)
 
 
 def test_likelihood_finds_a_planted_width():

@@ -83,11 +83,11 @@ def _baselines(record: Record) -> str:
         rivals = [("the raw input", found["raw"], error), ("PCA of that width", found["pca"][number], error)]
 
     def outcome(name: str, value: float, error: float) -> str:
-        verdict = "ties" if abs(value - own) < 1e-9 else "beats this model" if value > own else "loses to this model"
-        close = ", within noise" if 1e-9 <= abs(value - own) <= 2 * error else ""
-        return f"{name} {verdict} ({shown(metric, value)}{close})"
+        verdict = "ties with this model" if abs(value - own) < 1e-9 else "beats this model" if value > own else "loses to this model"
+        close = " by less than the noise" if 1e-9 <= abs(value - own) <= 2 * error else ""
+        return f"{name} ({shown(metric, value)}) {verdict}{close}"
 
-    outcomes = " and ".join(f"{knn} on {outcome(*rival)}" for rival in rivals if rival[1] is not None)
+    outcomes = ", and ".join(f"{knn} on {outcome(*rival)}" for rival in rivals if rival[1] is not None)
     lead = f", where its features score {shown(metric, own)}," if metric != record["score"] else ","
     return f"{where}{lead} {outcomes}."
 

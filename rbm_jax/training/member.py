@@ -28,8 +28,9 @@ class Member(struct.PyTreeNode):
 
 
 def stream_key(seed: Any, stream: int) -> PRNGKeyArray:
-    """Philox needs no inner loop on a CPU, as threefry does, so drawing inside a scan is cheap."""
-    return jax.random.fold_in(jax.random.key(seed, impl="philox4x32"), stream)
+    """On a CPU, threefry runs as an inner loop and compiles slowly. Philox does neither."""
+    generator = "philox4x32" if jax.default_backend() == "cpu" else "threefry2x32"
+    return jax.random.fold_in(jax.random.key(seed, impl=generator), stream)
 
 
 def _draw(model: Model, capacity: int, seed: Any, data: DataSummary) -> tuple[PyTree, PyTree]:

@@ -48,9 +48,9 @@ def step_cost(width: int) -> int:
 
 @contextlib.contextmanager
 def _older_partitioner() -> Iterator[None]:
-    """In jax 0.10.2, Shardy fails on the high-word multiply in Philox. GSPMD does not."""
+    """In jax 0.10.2, Shardy fails on the high-word multiply in the CPU's Philox generator. GSPMD does not."""
     option = "jax_use_shardy_partitioner"
-    was_on = jax.config.values.get(option)
+    was_on = jax.default_backend() == "cpu" and jax.config.values.get(option)
     if was_on:
         jax.config.update(option, False)
     try:
