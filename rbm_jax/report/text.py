@@ -83,7 +83,13 @@ def _baselines(record: Record) -> str:
         rivals = [("the raw input", found["raw"], error), ("PCA of that width", found["pca"][number], error)]
 
     def outcome(name: str, value: float, error: float) -> str:
-        verdict = "ties with this model" if abs(value - own) < 1e-9 else "beats this model" if value > own else "loses to this model"
+        verdict = (
+            "ties with this model"
+            if abs(value - own) < 1e-9
+            else "beats this model"
+            if value > own
+            else "loses to this model"
+        )
         close = " by less than the noise" if 1e-9 <= abs(value - own) <= 2 * error else ""
         return f"{name} ({shown(metric, value)}) {verdict}{close}"
 

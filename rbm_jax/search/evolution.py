@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from rbm_jax.errors import DivergedError
 from rbm_jax.training import member
 from rbm_jax.training.member import Member
 from rbm_jax.training.trainer import Split, Trainer
@@ -52,6 +53,8 @@ def evolve_rates(
         crossed = parents[rng.integers(len(parents), size=shape), np.arange(len(rates))]
         genes = np.vstack([parents, crossed * np.exp(rng.normal(0, _MUTATION, shape))]).astype(np.float32)
         fitness = journal.remember(f"generation/{generation}", functools.partial(losses, genes))
+        if np.isinf(fitness).all():
+            raise DivergedError("Every member of a generation diverged. Lower the learning rate.")
         parents = genes[np.argsort(fitness, kind="stable")[: max(1, size // 4)]]
         best_losses.append(float(fitness.min()))
     return jax.tree.unflatten(tree, parents[0]), best_losses

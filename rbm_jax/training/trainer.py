@@ -44,7 +44,7 @@ class TrainSettings:
     patience: int | None = setting(
         None, "Stop after this many epochs with no better validation loss, and keep the best.", at_least=1
     )
-    data_seed: int = setting(0, "Seeds the test split and the order of the rows.", at_least=0)
+    data_seed: int = setting(0, "Seeds the test and validation splits, and the order of the rows.", at_least=0)
 
     def __post_init__(self) -> None:
         check_settings(self)
