@@ -5,9 +5,10 @@ rows of the best tiles are then ranked by direct differences. A query that round
 could have misled is searched again by direct differences alone.
 """
 
+import concurrent.futures
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ __all__ = ["knn_predict", "nearest_neighbours"]
 
 _TILE = 32
 _RECHECKED_AT_ONCE = 16
+_THREADS = 4
 _DIRECT_WORK = 1 << 26  # Below this many differences, the products do not repay their compile time.
 
 Distances = Callable[[Array], Array]
@@ -29,28 +31,35 @@ def nearest_neighbours(
     references: Float[Any, "references features"],
     queries: Float[Any, "queries features"],
     k: int = 1,
-    block_size: int = 2048,
+    block_size: int | None = None,
 ) -> Int[Any, "queries k"]:
     """Returns each query's `k` nearest references, nearest first. The lowest index wins a tie.
 
-    Distances are held for `block_size` references and a quarter as many queries at a time.
+    Distances are held for `block_size` references and a quarter as many queries at a time. The
+    default fits a CPU's cache, and is larger on an accelerator.
     """
     if references.ndim != 2 or queries.ndim != 2 or references.shape[1] != queries.shape[1]:
         raise Error(f"References and queries must be tables of one width, not {references.shape} and {queries.shape}.")
     if not 1 <= k <= len(references):
         raise Error(f"k must be between 1 and the {len(references)} references, not {k}.")
+    block_size = block_size or (1024 if jax.default_backend() == "cpu" else 8192)
     # Round sizes let similar problems share one compilation.
     chunk = _round_up(min(block_size, _round_up(len(references), 256)), _TILE)
     block = max(1, min(block_size // 4, _round_up(len(queries), 128)))
     features = _round_up(references.shape[1], 16)
     chunks = _pad(references, _round_up(len(references), chunk), features).reshape(-1, chunk, features)
     blocks = _pad(queries, _round_up(len(queries), block), features).reshape(-1, block, features)
-    chunks, blocks = jax.device_put((chunks, blocks))
+    chunks = jax.device_put(chunks)
     if chunks.size * len(queries) <= _DIRECT_WORK:
         return _head(_search_directly(chunks, blocks, len(references), k), len(queries))
-    found, in_doubt = _search_by_products(chunks, blocks, len(references), len(queries), k)
+    search = functools.partial(_search_by_products, chunks, _centre(chunks, len(references)), k=k)
+    if isinstance(chunks, jax.core.Tracer) or isinstance(blocks, jax.core.Tracer):
+        found, in_doubt = jax.lax.map(search, blocks)
+    else:
+        found, in_doubt = _map_in_threads(search, blocks)
+    found, in_doubt = found.reshape(-1, k), in_doubt.ravel() & (np.arange(in_doubt.size) < len(queries))
     # Outside jit, the second search is compiled only if it is needed.
-    if isinstance(in_doubt, jax.core.Tracer) or np.any(np.asarray(in_doubt)):
+    if isinstance(in_doubt, jax.core.Tracer) or in_doubt.any():
         found = _recheck(chunks, blocks, len(references), found, in_doubt)
     return _head(found, len(queries))
 
@@ -70,6 +79,19 @@ def knn_predict(references: Any, targets: Any, queries: Any, k: int = 1) -> np.n
 def _head(found: Any, count: int) -> Any:
     """Outside jit, slicing on the host saves a compilation."""
     return (found if isinstance(found, jax.core.Tracer) else np.asarray(found))[:count]
+
+
+def _map_in_threads(search: Callable[[Any], tuple[Array, Array]], blocks: Any) -> tuple[Any, Any]:
+    """One block's small products leave cores idle, so several blocks run at once."""
+    device = jax.default_device.value  # A new thread would not inherit it.
+
+    def run(block: Any) -> Any:
+        with jax.default_device(device):
+            return jax.device_get(search(block))
+
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        found, in_doubt = zip(*pool.map(run, np.asarray(blocks)), strict=True)
+    return np.stack(found), np.stack(in_doubt)
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -97,7 +119,10 @@ def _absent(chunks: Array, num_references: Array) -> Array:
 def _tile_minima(distances: Distances, chunks: Array, offsets: Array) -> Float[Array, "queries tiles"]:
     def one_chunk(inputs: tuple[Array, Array]) -> Array:
         table = distances(inputs[0]) + inputs[1][:, None]
-        return table.reshape(len(table) // _TILE, _TILE, -1).min(1)
+        # Floats from 0 up sort as their bits do, and whole numbers compare faster. A tile in which
+        # rounding made a distance negative gets some negative minimum, which is still a lower bound.
+        bits = jax.lax.bitcast_convert_type(table, f"int{8 * table.dtype.itemsize}")
+        return jax.lax.bitcast_convert_type(bits.reshape(len(table) // _TILE, _TILE, -1).min(1), table.dtype)
 
     minima = jax.lax.map(one_chunk, (chunks, offsets))
     return minima.reshape(-1, minima.shape[-1]).T
@@ -126,28 +151,36 @@ def _search_directly(chunks: Array, blocks: Array, num_references: Array, k: int
     return jax.lax.map(search, blocks).reshape(-1, k)
 
 
+class _Centred(NamedTuple):
+    """|r - q|² = |q - c|² + |r - c|² - 2 (r - c)·(q - c). Centring on c limits the cancellation."""
+
+    centre: Array
+    chunks: Array
+    norms: Array
+    absent: Array
+
+
+def _least_norms(rows: Array) -> Array:
+    """Shrinking the squared norms by the rounding error turns the distances into lower bounds."""
+    return (1 - 8 * rows.shape[-1] ** 0.5 * jnp.finfo(rows.dtype).eps) * (rows**2).sum(-1)
+
+
+@jax.jit
+def _centre(chunks: Array, num_references: Array) -> _Centred:
+    absent, centre = _absent(chunks, num_references), chunks.sum((0, 1)) / num_references
+    return _Centred(centre, chunks - centre, _least_norms(chunks - centre) + absent, absent)
+
+
 @functools.partial(jax.jit, static_argnames="k")
-def _search_by_products(
-    chunks: Array, blocks: Array, num_references: Array, num_queries: Array, k: int
-) -> tuple[Array, Array]:
+def _search_by_products(chunks: Array, centred: _Centred, block: Array, k: int) -> tuple[Array, Array]:
     """Returns the neighbours, and which queries rounding leaves in doubt."""
-    # |r - q|² = |q - c|² + |r - c|² - 2 (r - c)·(q - c). Centring on c limits the cancellation.
-    absent = _absent(chunks, num_references)
-    centre = chunks.sum((0, 1)) / num_references
-    centred_chunks = chunks - centre
-    # Shrinking the norms by the rounding error turns the distances into lower bounds.
-    shrink = 1 - 8 * chunks.shape[-1] ** 0.5 * jnp.finfo(chunks.dtype).eps
-    norms = shrink * (centred_chunks**2).sum(-1) + absent
-
-    def search(block: Array) -> tuple[Array, Array]:
-        centred = block - centre
-        scaled = -2 * centred.T
-        minima = _tile_minima(lambda rows: jnp.matmul(rows, scaled, precision="highest"), centred_chunks, norms)
-        found, distance, elsewhere = _rank(chunks, absent, block, minima, k)
-        return found, shrink * (centred**2).sum(-1) + elsewhere <= distance
-
-    found, in_doubt = jax.lax.map(search, blocks)
-    return found.reshape(-1, k), in_doubt.ravel() & (jnp.arange(in_doubt.size) < num_queries)
+    queries = block - centred.centre
+    scaled, norms = -2 * queries.T, _least_norms(queries)
+    minima = _tile_minima(
+        lambda rows: jnp.matmul(rows, scaled, precision="highest") + norms, centred.chunks, centred.norms
+    )
+    found, distance, elsewhere = _rank(chunks, centred.absent, block, minima, k)
+    return found, elsewhere <= distance
 
 
 @jax.jit
