@@ -69,17 +69,15 @@ def steady_seconds(functions: dict[str, Callable[[], Any]]) -> dict[str, float]:
 
 
 def command(*arguments: str, cold: bool = False) -> dict[str, Any]:
-    """Runs a command in a new process. Returns its results, with its "seconds" and "peak_gb"."""
+    """Runs a command in a new process. Returns its results, with its "seconds"."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"} if cold else {})
         line = [sys.executable, "-m", "rbm_jax", *arguments, f"--workdir={folder}/run"]
         start = time.perf_counter()
-        with Path(folder, "log").open("w") as log:
-            _, status, usage = os.wait4(subprocess.Popen(line, env=environment, stdout=log, stderr=log).pid, 0)
-        if status:
-            raise RuntimeError(Path(folder, "log").read_text())
-        cost = {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
-        return json.loads(Path(folder, "run/results.json").read_text()) | cost
+        process = subprocess.run(line, env=environment, capture_output=True, text=True)
+        if process.returncode:
+            raise RuntimeError(process.stderr)
+        return {"seconds": time.perf_counter() - start} | json.loads(Path(folder, "run/results.json").read_text())
 
 
 def row(*cells: Any) -> None:

@@ -1,14 +1,20 @@
 """How time and memory grow with the rows and with the models."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
+import io
 import multiprocessing
 import re
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks.common import WIDTHS, command, dataset, job, row, seconds, training
+from benchmarks.common import WIDTHS, dataset, job, row, seconds, training
+from rbm_jax.commands.main import execute
 from rbm_jax.maths.rows import Rows
 
 
@@ -19,6 +25,18 @@ def _measure(copies: int, num_seeds: int) -> tuple[float, float]:
     tuned = job(dataclasses.replace(data, train=rows), epochs=1)
     training(tuned, WIDTHS)()  # Compiles.
     return seconds(training(tuned, WIDTHS, num_seeds)), _peak_gb()
+
+
+def _whole_sweep() -> float:
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        if execute(["sweep", "--data=mnist", f"--workdir={folder}"]):
+            raise RuntimeError("The sweep failed.")
+    return _peak_gb()
+
+
+def _in_new_process(function: Callable[..., Any], *arguments: int) -> Any:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _peak_gb() -> float:
@@ -32,8 +50,7 @@ def tenfold() -> None:
     row("rows", "models", "seconds", "peak GB", "time ratio", "memory ratio")
     base = None
     for copies, num_seeds in ((1, 1), (10, 1), (1, 10)):
-        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            time, memory = pool.submit(_measure, copies, num_seeds).result()
+        time, memory = _in_new_process(_measure, copies, num_seeds)
         base = base or (time, memory)
         row(60_000 * copies, len(WIDTHS) * num_seeds, time, memory, time / base[0], memory / base[1])
-    row("peak GB of `sweep --data=mnist`", command("sweep", "--data=mnist")["peak_gb"])
+    row("peak GB of `sweep --data=mnist`", _in_new_process(_whole_sweep))
