@@ -19,7 +19,7 @@ from rbm_jax.data.load import load
 from rbm_jax.data.options import DataOptions
 from rbm_jax.jobs.config import resolve
 from rbm_jax.jobs.job import Job
-from rbm_jax.training.trainer import Runtime
+from rbm_jax.training.runtime import Runtime
 
 WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128)
 BATCH = 100

@@ -106,10 +106,10 @@ def fill_in() -> None:
     panels = {"given": gaps, "pixel means": means, "RBM": model.fill_in(gaps), "truth": truth}
     for name in ("pixel means", "RBM"):
         row(name, "mean squared error", float(np.mean(((panels[name] - truth)[:, hidden] / 255) ** 2)))
-    figure = Figure((8, 2.7), layout="constrained")
+    figure = Figure((8, 2.7))
     for axes, (name, images) in zip(figure.subplots(4), panels.items(), strict=True):
         axes.imshow(np.hstack(list(images[:12].reshape(-1, 28, 28))), cmap="gray_r", vmin=0, vmax=255)
         axes.set(xticks=[], yticks=[], facecolor="#cfe3f2")
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
     Path("runs").mkdir(exist_ok=True)
-    figure.savefig("runs/fill_in.png", dpi=100)
+    figure.savefig("runs/fill_in.png", dpi=100, bbox_inches="tight")

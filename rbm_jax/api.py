@@ -25,7 +25,7 @@ from rbm_jax.jobs.config import is_rbm, resolve
 from rbm_jax.jobs.job import Job
 from rbm_jax.jobs.result import Result
 from rbm_jax.maths.rbm import RBMParams
-from rbm_jax.training.trainer import Runtime
+from rbm_jax.training.runtime import Runtime
 
 
 def _job(

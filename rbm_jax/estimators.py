@@ -71,11 +71,11 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimat
     """An RBM's features. It learns without labels; "auto" scores by `y` if given, else by likelihood."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if y is None or self.width != "auto":
+        if self.width != "auto":
             # Features are the aim, so a fixed width takes the recipe for features even without labels.
-            return self._fit(
-                validate_data(self, X), None, **({} if self.width == "auto" else {"score": "reconstruction"})
-            )
+            return self._fit(validate_data(self, X), None, score="reconstruction")
+        if y is None:
+            return self._fit(validate_data(self, X), None)
         X, y = validate_data(self, X, y, multi_output=True)
         if type_of_target(y, raise_unknown=True) in ("binary", "multiclass") and len(np.unique(y)) <= len(y) / 2:
             return self._fit(X, y.ravel())

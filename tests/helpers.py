@@ -12,7 +12,9 @@ from rbm_jax.jobs.config import build
 from rbm_jax.maths.rows import Rows
 from rbm_jax.training.optimizer import UpdateSettings
 from rbm_jax.training.population import ExecutionSettings
-from rbm_jax.training.trainer import Runtime, Trainer, TrainSettings
+from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.settings import TrainSettings
+from rbm_jax.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 

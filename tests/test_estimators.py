@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from helpers import patterns
@@ -12,9 +13,17 @@ INPUTS, LABELS = patterns()
 QUICK = {"max_width": 8, "epochs": 20, "settings": {"num_seeds": 1}}
 
 
+@pytest.fixture
+def quick_compiles():
+    """scikit-learn's checks use tiny tables of many shapes, so nearly all their time is compilation."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.mark.parametrize("estimator", [RBMTransformer, MLPClassifier, MLPRegressor])
-def test_check_estimator_passes_with_no_exceptions(estimator):
-    outcomes = check_estimator(estimator(8, settings={"updates": 100}), on_fail=None, on_skip=None)
+def test_check_estimator_passes_with_no_exceptions(estimator, quick_compiles):
+    outcomes = check_estimator(estimator(8, settings={"updates": 400}), on_fail=None, on_skip=None)
     assert {one["check_name"]: one["exception"] for one in outcomes if one["status"] == "failed"} == {}
     assert sum(one["status"] == "passed" for one in outcomes) > 40
 

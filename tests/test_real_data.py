@@ -1,4 +1,4 @@
-"""Quick checks on real data. `python -m benchmarks.quality` runs the long ones."""
+"""Quick checks on real data. `python -m benchmarks --help` lists the long ones."""
 
 import json
 

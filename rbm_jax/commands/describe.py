@@ -12,7 +12,7 @@ from rbm_jax.data.options import DataOptions
 from rbm_jax.jobs.config import build, field_names
 from rbm_jax.maths.estimates import width_estimates
 from rbm_jax.settings import setting
-from rbm_jax.training.trainer import TrainSettings
+from rbm_jax.training.settings import TrainSettings
 
 _BOUNDS = {
     "le_roux_bengio_log10": "Le Roux and Bengio, sufficient: 2^V + 1",

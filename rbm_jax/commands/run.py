@@ -35,7 +35,8 @@ from rbm_jax.training.journal import Journal
 from rbm_jax.training.optimizer import UpdateSettings
 from rbm_jax.training.population import ExecutionSettings
 from rbm_jax.training.progress import Progress
-from rbm_jax.training.trainer import Runtime, TrainSettings
+from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.settings import TrainSettings
 
 _JOBS: dict[str, Any] = {"choose": choose.run, "sweep": sweep.run, "grow": grow.run, "train": train.run}
 _PATHS = ("data", "data_dir", "test_data", "init_from")

@@ -13,7 +13,7 @@ from rbm_jax.settings import SettingError, check_settings, setting
 from rbm_jax.training.optimizer import UpdateSettings
 from rbm_jax.training.population import ExecutionSettings
 from rbm_jax.training.protocol import Model
-from rbm_jax.training.trainer import TrainSettings
+from rbm_jax.training.settings import TrainSettings
 
 MODELS: dict[str, Any] = {"rbm": RBM, "mlp": MLP}
 

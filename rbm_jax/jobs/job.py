@@ -25,7 +25,8 @@ from rbm_jax.trained import References, TrainedModel
 from rbm_jax.training import devices
 from rbm_jax.training.member import Member, with_params
 from rbm_jax.training.protocol import Method
-from rbm_jax.training.trainer import Runtime, Split, Trainer
+from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.trainer import Split, Trainer
 
 _HALF_A_POINT = 0.005
 _SHARE_OF_ENTROPY = 0.005

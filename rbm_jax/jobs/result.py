@@ -1,7 +1,6 @@
 """Gathers what a run found into the record that results.json holds."""
 
 import dataclasses
-import functools
 import importlib.metadata
 import math
 import platform
@@ -12,7 +11,7 @@ import jax
 import numpy as np
 
 from rbm_jax.jobs.job import Job
-from rbm_jax.maths import mlp, rbm
+from rbm_jax.maths import rbm
 from rbm_jax.maths.unit_health import idle_units
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
@@ -21,6 +20,7 @@ from rbm_jax.search.curve import Rung, standard_error, trade_off
 from rbm_jax.search.plateau import Verdict
 from rbm_jax.storage.run_folder import RESULTS_VERSION
 from rbm_jax.trained import TrainedModel
+from rbm_jax.training.protocol import Method
 from rbm_jax.training.trainer import Split
 from rbm_jax.version import __version__
 
@@ -132,8 +132,9 @@ def _check_annealing(job: Job, rungs: Sequence[Rung]) -> None:
 def _check_units(job: Job, trained: TrainedModel) -> None:
     model = job.config.model
     if isinstance(model, RBM | MLP):
-        hidden = rbm.hidden_probs if isinstance(model, RBM) else functools.partial(mlp.last_hidden, model.network)
-        activations = jax.jit(hidden)(trained.params, job.dataset.train.at_most(_INSPECTED_ROWS).inputs())
+        hidden = rbm.hidden_probs if isinstance(model, RBM) else Method(model, "features")
+        rows = job.dataset.train.at_most(_INSPECTED_ROWS)
+        activations = job.runtime.feed.map(hidden, trained.params, rows, jax.local_devices()[0])
         for kind, units in idle_units(activations).items():
             if units:
                 state, cure = _UNIT_ADVICE[kind]

@@ -20,7 +20,8 @@ from rbm_jax.search.sweep import sweep
 from rbm_jax.settings import SettingError
 from rbm_jax.training.member import Member
 from rbm_jax.training.optimizer import UpdateSettings
-from rbm_jax.training.trainer import Trainer, TrainSettings
+from rbm_jax.training.settings import TrainSettings
+from rbm_jax.training.trainer import Trainer
 
 
 def run(job: Job, rbms: Sequence[RBMParams] = ()) -> Result:

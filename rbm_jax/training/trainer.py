@@ -11,17 +11,15 @@ import numpy as np
 from rbm_jax.errors import DivergedError, Error
 from rbm_jax.maths import padding
 from rbm_jax.maths.rows import Rows
-from rbm_jax.settings import check_settings, setting
-from rbm_jax.training import devices, member
+from rbm_jax.training import member
 from rbm_jax.training.epoch import Block
-from rbm_jax.training.feed import Feed
-from rbm_jax.training.journal import Journal
 from rbm_jax.training.member import Member
 from rbm_jax.training.optimizer import UpdateSettings
 from rbm_jax.training.order import batch_positions
-from rbm_jax.training.population import ExecutionSettings, Population, step_cost
-from rbm_jax.training.progress import Progress
+from rbm_jax.training.population import Population, step_cost
 from rbm_jax.training.protocol import DataSummary, Model, summarise
+from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.settings import TrainSettings
 from rbm_jax.training.watch import Watch, measure, watched_batch
 
 _BLOCK_ROWS = 1 << 16
@@ -29,37 +27,6 @@ _BLOCK_STEPS = 1024
 # Rows x features x units that a device takes on between two chances to stop: some seconds' work.
 _BLOCK_WORK = {"cpu": 6e10, "accelerator": 2e13}
 _HISTORY_POINTS = 20
-
-
-@dataclasses.dataclass(frozen=True)
-class TrainSettings:
-    epochs: int | None = setting(
-        None, "Passes over the data, at each width when growing. Overrides --updates.", at_least=1
-    )
-    updates: int = setting(
-        6000, "Without --epochs, train for as many whole epochs as make this many updates.", at_least=1
-    )
-    batch_size: int = setting(100, "Rows an update: 1 is online learning, and 0 is all rows.", at_least=0)
-    target_error: float | None = setting(None, "Stop once the mean training loss is this small.", at_least=0)
-    patience: int | None = setting(
-        None, "Stop after this many epochs with no better validation loss, and keep the best.", at_least=1
-    )
-    data_seed: int = setting(0, "Seeds the test and validation splits, and the order of the rows.", at_least=0)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
-
-    def rows_per_batch(self, num_rows: int) -> int:
-        return min(self.batch_size or num_rows, num_rows)
-
-    def steps_per_epoch(self, num_rows: int) -> int:
-        return -(-num_rows // self.rows_per_batch(num_rows))
-
-    def num_epochs(self, num_rows: int) -> int:
-        return self.epochs or -(-self.updates // self.steps_per_epoch(num_rows))
-
-    def num_steps(self, num_rows: int) -> int:
-        return self.num_epochs(num_rows) * self.steps_per_epoch(num_rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,28 +37,6 @@ class Split:
     held_out: Rows
     name: str
     data: DataSummary
-
-
-class Runtime:
-    """What the trainings of one run share."""
-
-    def __init__(
-        self,
-        execution: ExecutionSettings | None = None,
-        journal: Journal | None = None,
-        progress: Progress | None = None,
-    ) -> None:
-        self.execution = execution or ExecutionSettings()
-        self.journal = journal or Journal()
-        self.progress = progress or Progress()
-        gigabytes = self.execution.memory_gb
-        self.memory = int(gigabytes * 1e9 if gigabytes else 0.6 * devices.device_memory())
-        self.feed = Feed(self.memory // 3)
-
-    @property
-    def device_work(self) -> dict[str, int]:
-        """Returns the cost of the training that each device has done, by device id."""
-        return self.journal.records.get("device_work", {})
 
 
 @dataclasses.dataclass(frozen=True)
