@@ -75,8 +75,8 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimat
             # Features are the aim, so a fixed width takes the recipe for features even without labels.
             return self._fit(validate_data(self, X), None, score="reconstruction")
         if y is None:
-            return self._fit(validate_data(self, X), None)
-        X, y = validate_data(self, X, y, multi_output=True)
+            return self._fit(validate_data(self, X, ensure_min_samples=2), None)
+        X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2)
         if type_of_target(y, raise_unknown=True) in ("binary", "multiclass") and len(np.unique(y)) <= len(y) / 2:
             return self._fit(X, y.ravel())
         return self._fit(X, y, task="regression")

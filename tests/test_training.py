@@ -4,6 +4,7 @@ import optax
 import pytest
 from helpers import patterns, random_rbm, trainer_and_split
 from scipy.special import expit, softmax
+from sklearn.datasets import make_moons
 
 import rbm_jax
 from rbm_jax.maths.rows import Rows
@@ -28,7 +29,7 @@ def test_every_row_counts_once_an_epoch_wherever_the_blocks_are_cut(rows, batch)
 
 @pytest.mark.parametrize(("rows", "batch_size"), [(13, 10), (3, 10), (13, 1), (13, 0)])
 def test_the_lectures_recipe_is_summed_gradient_descent_with_a_rate_a_layer(rows, batch_size):
-    model = MLP(reduction="sum", layer_rates=(2.0, 0.5), bias_rates=(0.0, 3.0))
+    model = MLP(reduction="sum", standardise=False, layer_rates=(2.0, 0.5), bias_rates=(0.0, 3.0))
     values = {"optimizer": "sgd", "schedule": "constant", "learning_rate": 0.1, "batch_size": batch_size}
     trainer, split = trainer_and_split(model, INPUTS[:rows], LABELS[:rows], epochs=2, **values)
     w1, b1, w2, b2 = jax.tree.leaves(member.exported(model, split.data, trainer.spawn(split, 3, 0)))
@@ -53,6 +54,19 @@ def test_a_noisy_sine_is_fitted_to_the_noise_level():
     errors = result.model.predict(x[1000:]) - y[1000:]
     assert 0.095 < np.sqrt(np.mean(errors**2)) < 0.107
     assert result.test_score == pytest.approx(1 - np.mean(errors**2) / y[1000:].var(), abs=1e-4)
+
+
+def test_a_curved_boundary_in_two_features_needs_only_a_few_units():
+    inputs, labels = make_moons(400, noise=0.2, random_state=0)
+    result = rbm_jax.choose(inputs, labels, model="mlp", scale=True, max_width=8, num_seeds=1, tolerance=0.02)
+    fresh = make_moons(2000, noise=0.2, random_state=1)
+    assert result.selected_width <= 4 and (result.model.predict(fresh[0]) == fresh[1]).mean() > 0.95
+
+
+def test_an_mlp_learns_the_same_from_inputs_in_any_small_unit():
+    tables = INPUTS, 3 + INPUTS / 50
+    outputs = [rbm_jax.train(x, LABELS, model="mlp", width=8, epochs=10).model.predict_proba(x) for x in tables]
+    np.testing.assert_allclose(*outputs, atol=1e-3)
 
 
 def test_training_stops_when_the_error_is_small_enough():

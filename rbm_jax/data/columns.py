@@ -151,7 +151,9 @@ def _evident_label(grid: Grid, columns: list[int], ids: list[int], task: str) ->
             return words[0], "the only text column"
     few = max(2, min(30, len(grid.cells) // 3))  # Classes are few, and repeat.
     repeating = [column for column in sorted(columns + ids) if 1 < len(set(grid.cells[:, column])) <= few]
-    candidates = named or (words or repeating if task == "classification" else []) or columns or [0]
+    likely = (words or repeating) if task == "classification" else []
+    # The last column may be a continuous label, from a user who has yet to find --task.
+    candidates = named or (list(dict.fromkeys(likely + columns[-1:])) if likely else columns) or [0]
     raise Error(
         f"The label column of {grid.origin} is not evident. Candidates: {_names(grid, candidates)}. "
         "Name one with --label_column, or set --label_column=none if there are no labels."

@@ -72,6 +72,7 @@ class Job:
         return self.dataset.fingerprint()
 
     def warn(self, message: str) -> None:
+        """Shows a warning at once, and keeps it for the result."""
         if message not in self.warnings:
             self.warnings.append(message)
             self.runtime.progress.say(f"Note: {message}")

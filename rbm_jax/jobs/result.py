@@ -123,7 +123,7 @@ def _check_annealing(job: Job, rungs: Sequence[Rung]) -> None:
 
     points = [point for rung in rungs for split in rung.points for point in split]
     if widths := sorted({point["width"] for point in points if disagrees(point.get("likelihood", {}))}):
-        job.warn(
+        job.warnings.append(
             f"The forward and reverse estimates of log Z disagree at {text.listed(widths)} units, so those "
             "likelihoods may be too high. Raise --ais_steps."
         )
@@ -139,7 +139,7 @@ def _check_units(job: Job, trained: TrainedModel) -> None:
             if units:
                 state, cure = _UNIT_ADVICE[kind]
                 count = f"{len(units)} of {activations.shape[1]} hidden units"
-                job.warn(f"{count} ({text.listed(units)}) {state}. Try {cure}.")
+                job.warnings.append(f"{count} ({text.listed(units)}) {state}. Try {cure}.")
 
 
 def conclude(

@@ -15,6 +15,10 @@ from rbm_jax.maths.rows import Rows
 from rbm_jax.settings import SettingError, check_settings, setting
 from rbm_jax.training.protocol import Batch, DataSummary, Model
 
+_SMALL_RANGE = 0.1
+# Adam's steps have one size, so the inputs' summed variance sets how fast the first layer learns.
+_TOTAL_VARIANCE = (5.0, 100.0)
+
 
 @dataclasses.dataclass(frozen=True)
 class MLP(Model):
@@ -30,7 +34,15 @@ class MLP(Model):
     output_activation: str = setting(
         "softmax", "It implies the cost. Regression takes linear.", choices=tuple(mlp.COSTS)
     )
-    init_range: float = setting(0.1, "New weights are uniform within this distance of 0.", above=0)
+    standardise: bool = setting(
+        True, "Train on centred inputs, rescaled if their variance is extreme. Saved models take them as they were."
+    )
+    init_range: float | None = setting(
+        None,
+        "New weights are uniform within this distance of 0. By default 0.1, and 4/√inputs, at most 2, for the first "
+        "layer's weights and biases.",
+        above=0,
+    )
     reduction: str = setting("mean", "How a batch's gradients combine.", choices=("mean", "sum"))
     layer_rates: tuple[float, ...] = setting(
         (1.0,),
@@ -62,7 +74,26 @@ class MLP(Model):
 
     def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> MLPParams:
         sizes = data.num_features, *[capacity] * self.depth, *self.fixed_layers, self.num_outputs(data)
-        return mlp.init(key, sizes, self.init_range)
+        if self.init_range:
+            return mlp.init(key, sizes, self.init_range)
+        # Small weights on a few inputs make every unit the same straight line, and training stays there.
+        # The extra input's weights become the biases.
+        first, *rest = mlp.init(key, (data.num_features + 1, *sizes[1:]), _SMALL_RANGE)
+        drawn = first.weights * min(2.0, 4 / data.num_features**0.5) / _SMALL_RANGE
+        return Layer(drawn[1:], drawn[0]), *rest
+
+    def _input_map(self, data: DataSummary) -> tuple[Any, Any]:
+        """Returns the centre and the gain: training sees (inputs - centre) * gain."""
+        if not self.standardise:
+            return 0 * data.mean, 1.0
+        total = data.variance.sum()
+        total = total + (total == 0)
+        return data.mean, (total.clip(*_TOTAL_VARIANCE) / total) ** 0.5
+
+    def standardised(self, first: Layer, data: DataSummary) -> Layer:
+        """Returns the first layer that does in training what `first` does to the inputs as they are."""
+        centre, gain = self._input_map(data)
+        return Layer(first.weights / gain, first.bias + centre @ first.weights)
 
     def _targets(self, batch: Batch) -> Array:
         if not batch.data.has_classes:
@@ -72,11 +103,14 @@ class MLP(Model):
     def gradient(
         self, params: MLPParams, state: None, batch: Batch, mask: Array, key: PRNGKeyArray
     ) -> tuple[MLPParams, None]:
-        data = batch.data
+        data, inputs = batch.data, batch.inputs
+        if self.standardise:
+            centre, gain = self._input_map(data)
+            inputs = (inputs - centre) * gain
         targets = (self._targets(batch) - data.target_mean) / data.target_scale
         masks = [mask if layer < self.depth else None for layer in range(len(params) - 1)]
         weights = batch.weights if self.reduction == "mean" else jnp.sign(batch.weights)
-        return mlp.backprop(self.network, params, batch.inputs, targets, masks, weights), state
+        return mlp.backprop(self.network, params, inputs, targets, masks, weights), state
 
     def rates(self, params: MLPParams) -> MLPParams:
         factors = (self._per_layer(name, len(params)) for name in ("layer_rates", "bias_rates"))
@@ -92,9 +126,11 @@ class MLP(Model):
         return tuple(silenced(layer) if 1 <= n <= self.depth else layer for n, layer in enumerate(params))
 
     def export(self, params: MLPParams, data: DataSummary) -> MLPParams:
-        """Undoes the standardising of real-valued targets."""
-        *hidden, last = params
-        return *hidden, Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
+        """Undoes the standardising of the inputs, and of real-valued targets."""
+        (first, *middle, last), (centre, gain) = params, self._input_map(data)
+        first = Layer(first.weights * gain, first.bias - centre @ first.weights * gain)
+        last = Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
+        return first, *middle, last
 
     def outputs(self, params: MLPParams, inputs: Array) -> Array:
         outputs = mlp.forward(self.network, params, inputs)

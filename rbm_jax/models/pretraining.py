@@ -40,5 +40,6 @@ def start_from_rbms(trainer: Trainer, split: Split, width: int, seed: int, rbms:
     if set(model.network.hidden) != {"sigmoid"}:
         raise Error("An MLP that starts from RBMs needs sigmoid hidden units.")
     key = member.stream_key(seed, member.INIT)
-    params = mlp.from_rbms(key, rbms, model.num_outputs(split.data))
+    first, *rest = mlp.from_rbms(key, rbms, model.num_outputs(split.data))
+    params = model.standardised(first, split.data), *rest
     return member.with_params(model, split.data, trainer.spawn(split, width, seed), params)

@@ -21,6 +21,8 @@ _LECTURE_MLP = {
     "schedule": "constant",
     "batch_size": 1,
     "reduction": "sum",
+    "standardise": False,
+    "init_range": 0.1,
 }
 
 
@@ -37,7 +39,7 @@ def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[st
         case _, "rbm", _:
             values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 500 if growing else 3000}
         case _, "mlp", _:
-            values = {"weight_decay": 2e-5, "updates": 2500 if growing else 6000}
+            values = {"learning_rate": 0.02, "weight_decay": 5e-5, "updates": 2500 if growing else 6000}
         case _:
             values = {"updates": 2500 if growing else 6000}
     return values | ({"output_activation": "linear"} if (model, score) == ("mlp", "r2") else {})

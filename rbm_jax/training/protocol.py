@@ -12,17 +12,21 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from rbm_jax.errors import Error
 from rbm_jax.maths.rows import Rows
 
+_SAMPLED_VALUES = 1 << 22
+
 
 class DataSummary(struct.PyTreeNode):
     """Facts about the training rows.
 
     Attributes:
       mean: of the inputs, (features,).
+      variance: of the inputs, (features,). Large data gives it from a sample.
       target_mean, target_scale: of real-valued targets, (outputs,). 0 and 1 for class labels.
       num_outputs: the number of classes or of real-valued targets, and 0 without labels.
     """
 
     mean: Any
+    variance: Any
     target_mean: Any
     target_scale: Any
     num_outputs: int = struct.field(pytree_node=False)
@@ -138,5 +142,6 @@ def summarise(rows: Rows, num_classes: int, batch_size: int) -> DataSummary:
     if rows.targets is not None and not rows.has_classes:
         target_mean, spread = rows.targets.mean(0, dtype=np.float64), rows.targets.std(0, dtype=np.float64)
         target_scale, num_outputs = np.where(spread > 0, spread, 1.0), rows.targets.shape[1]
-    mean, target_mean, target_scale = (np.asarray(moment, np.float32) for moment in (mean, target_mean, target_scale))
-    return DataSummary(mean, target_mean, target_scale, num_outputs, rows.has_classes, batch_size)
+    variance = rows.at_most(max(100, _SAMPLED_VALUES // rows.num_features)).inputs().var(0, dtype=np.float64)
+    mean, variance, target_mean, target_scale = map(np.float32, (mean, variance, target_mean, target_scale))
+    return DataSummary(mean, variance, target_mean, target_scale, num_outputs, rows.has_classes, batch_size)

@@ -136,6 +136,7 @@ def test_regression_targets_stay_in_their_units(read):
         ("a,b,y\n1,2,u\n3,4\n5,6,v\n", "line 3 has 2 cells"),
         ('a,b,y\n1,2,u\n3,4,v\n5,6,"u\n7,8,v\n', "line 4.*quote"),
         ("a,b,c\n1.5,2,0\n3.5,4,1\n2.5,5,1\n", "Candidates: 'c'.*--label_column=none"),
+        ("a,b,c\n1.5,0,2.5\n3.5,1,4.5\n2.5,1,5.5\n", "Candidates: 'b', 'c'"),
         ("a,label,class\n5,2,0\n3,4,1\n", "Candidates: 'label', 'class'"),
         ("x,y,z\n5,2,0\n3,4,1\n", "not evident"),
         ("a,my town,y\n1,Rome,0\n2,Oslo,1\n", "'my town'.*--drop_columns='my town'"),
