@@ -23,7 +23,9 @@ from rbm_jax.training.runtime import Runtime
 
 WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128)
 BATCH = 100
-ROUNDS = 3
+ROUNDS = 5
+# OpenBLAS keeps a core spinning for 0.1 s after its last product, which the next case would pay for.
+_PAUSE_SECONDS = 0.25
 
 
 @functools.cache
@@ -57,6 +59,7 @@ def training(job: Job, widths: Sequence[int], num_seeds: int = 1) -> Callable[[]
 
 
 def seconds(function: Callable[[], Any]) -> float:
+    time.sleep(_PAUSE_SECONDS)
     start = time.perf_counter()
     jax.block_until_ready(function())
     return time.perf_counter() - start
