@@ -46,6 +46,13 @@ def test_tight_clusters_that_centring_cannot_help_are_exact(wrap):
     np.testing.assert_array_equal(wrap(knn.nearest_neighbours)(known, asked)[:, 0], cdist(asked, known).argmin(1))
 
 
+def test_a_callers_float64_context_reaches_the_search():
+    known, asked = (1 + 1e-7 * cloud(n, n).astype(np.float64) for n in SIZES[1])
+    with jax.enable_x64(True):
+        found = knn.nearest_neighbours(known, asked)
+    np.testing.assert_array_equal(found[:, 0], cdist(asked, known).argmin(1))
+
+
 @pytest.mark.parametrize("block_size", [50, 2048])
 def test_the_lowest_index_wins_among_duplicates_and_ties(block_size):
     known, asked = ((cloud(n, n) > 0).astype(np.float32) for n in SIZES[1])

@@ -83,10 +83,10 @@ def _head(found: Any, count: int) -> Any:
 
 def _map_in_threads(search: Callable[[Any], tuple[Array, Array]], blocks: Any) -> tuple[Any, Any]:
     """One block's small products leave cores idle, so several blocks run at once."""
-    device = jax.default_device.value  # A new thread would not inherit it.
+    device, x64 = jax.default_device.value, jax.enable_x64.value  # A new thread would not inherit them.
 
     def run(block: Any) -> Any:
-        with jax.default_device(device):
+        with jax.default_device(device), jax.enable_x64(x64):
             return jax.device_get(search(block))
 
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
