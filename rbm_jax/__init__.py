@@ -5,8 +5,8 @@ The names here are the public interface. Everything else in the package may chan
 
 from rbm_jax.api import choose, grow, sweep, train
 from rbm_jax.errors import DivergedError, Error
-from rbm_jax.jobs.result import Result
 from rbm_jax.maths import knn, likelihood, measures, mlp, rbm
+from rbm_jax.result import Result
 from rbm_jax.trained import TrainedModel, load
 from rbm_jax.training.protocol import Batch, DataSummary, Model
 from rbm_jax.version import __version__

@@ -23,8 +23,8 @@ from rbm_jax.jobs import sweep as sweep_job
 from rbm_jax.jobs import train as train_job
 from rbm_jax.jobs.config import is_rbm, resolve
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result
 from rbm_jax.maths.rbm import RBMParams
+from rbm_jax.result import Result
 from rbm_jax.training.runtime import Runtime
 
 

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 
 from rbm_jax.data.dataset import Dataset
-from rbm_jax.jobs.result import Result
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.report import page
+from rbm_jax.result import Result
 from rbm_jax.storage.model_file import MODEL_FILE
 from rbm_jax.storage.run_folder import RunFolder
 

@@ -24,10 +24,10 @@ from rbm_jax.data.options import DataOptions
 from rbm_jax.errors import DivergedError, Error
 from rbm_jax.jobs import choose, config, grow, sweep, train
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.models.recipes import RECIPES, recipe_values
 from rbm_jax.report import text
+from rbm_jax.result import Result
 from rbm_jax.settings import SettingError, check_settings, setting
 from rbm_jax.storage.run_folder import REPORT_FILE, RunFolder
 from rbm_jax.training import devices

@@ -25,6 +25,8 @@ class Dataset:
     test: Rows | None
     schema: Schema
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    summary: str = ""
 
     def fingerprint(self) -> str:
         """Returns a hash of the values, targets and split, whatever format they came in."""

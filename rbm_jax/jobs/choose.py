@@ -2,7 +2,8 @@
 
 from rbm_jax.jobs.comparison import Comparison
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result, conclude, plateau_selection
+from rbm_jax.jobs.result import conclude, plateau_selection
+from rbm_jax.result import Result
 from rbm_jax.search.growth import grow, ladder
 
 # With fewer validation rows than this, further folds of the training rows take their turn.

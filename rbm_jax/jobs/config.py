@@ -5,6 +5,7 @@ import difflib
 from typing import Any
 
 from rbm_jax.data.dataset import Dataset
+from rbm_jax.maths.layout import Needs
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
 from rbm_jax.models.recipes import RECIPES, recipe_values
@@ -136,7 +137,7 @@ def build(settings: Any, values: dict[str, Any]) -> Any:
     return settings(**{name: values[name] for name in field_names(settings) if name in values})
 
 
-def resolve(command: str, dataset: Dataset, given: dict[str, Any]) -> Config:
+def resolve(command: str, dataset: Dataset, given: dict[str, Any], legacy: bool = False) -> Config:
     run = build(RunSettings, COMMAND_DEFAULTS.get(command, {}) | given)
     is_named = isinstance(run.model, str)
     groups = [PLANS[command], RunSettings, TrainSettings, UpdateSettings, ExecutionSettings]
@@ -188,3 +189,9 @@ def is_rbm(given: dict[str, Any]) -> bool:
     """An RBM's new rows are clipped to [0, 1], which the data must know before it is read."""
     model = given.get("model", RunSettings.model)
     return model == "rbm" or isinstance(model, RBM)
+
+
+def needs(given: dict[str, Any]) -> Needs:
+    """Returns what a run with these settings needs of its data, before that is read."""
+    score = given.get("score")
+    return Needs(given.get("visible", "auto") if is_rbm(given) else None, score and score == "likelihood")

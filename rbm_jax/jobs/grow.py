@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result, conclude, curve_of, plateau_selection
+from rbm_jax.jobs.result import conclude, curve_of, plateau_selection
+from rbm_jax.result import Result
 from rbm_jax.search.curve import Rung, paper_rule_fires, trade_off
 from rbm_jax.search.growth import grow
 from rbm_jax.search.memory import check_fits

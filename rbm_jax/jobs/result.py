@@ -1,6 +1,5 @@
 """Gathers what a run found into the record that results.json holds."""
 
-import dataclasses
 import importlib.metadata
 import math
 import platform
@@ -16,6 +15,7 @@ from rbm_jax.maths.unit_health import idle_units
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
 from rbm_jax.report import text
+from rbm_jax.result import Result
 from rbm_jax.search.curve import Rung, standard_error, trade_off
 from rbm_jax.search.plateau import Verdict
 from rbm_jax.storage.run_folder import RESULTS_VERSION
@@ -31,36 +31,6 @@ _UNIT_ADVICE = {
     "saturated": ("are saturated", "a lower learning rate, weight decay or smaller starting weights"),
     "duplicate": ("are duplicates, identical to others", "fewer units, longer training or less weight decay"),
 }
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """What a run found. Printing it gives the answer and a table.
-
-    Attributes:
-      record: all that results.json holds.
-      model: the selected model. A sweep over several test folds has none.
-    """
-
-    record: dict[str, Any]
-    model: TrainedModel | None
-
-    @property
-    def selected_width(self) -> int:
-        return self.record["selected_width"]
-
-    @property
-    def test_score(self) -> float | None:
-        """None if no test rows were given."""
-        return self.record["test_score"]
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        """One for each width and seed."""
-        return self.record["rows"]
-
-    def __repr__(self) -> str:
-        return text.terminal_report(self.record)
 
 
 def rows_of(job: Job, rungs: Sequence[Rung], split_name: str) -> list[dict[str, Any]]:

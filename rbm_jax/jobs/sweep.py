@@ -1,7 +1,8 @@
 """`sweep`: many widths from scratch."""
 
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result, conclude, plateau_selection
+from rbm_jax.jobs.result import conclude, plateau_selection
+from rbm_jax.result import Result
 from rbm_jax.search.sweep import sweep
 
 

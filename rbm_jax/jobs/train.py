@@ -8,12 +8,13 @@ import jax
 from rbm_jax.errors import Error
 from rbm_jax.jobs.config import build
 from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import Result, conclude
+from rbm_jax.jobs.result import conclude
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.pretraining import start_from_rbms, train_stack
 from rbm_jax.models.rbm import RBM
 from rbm_jax.models.recipes import PRETRAINING
+from rbm_jax.result import Result
 from rbm_jax.search.evolution import evolve_rates
 from rbm_jax.search.memory import check_fits
 from rbm_jax.search.sweep import sweep

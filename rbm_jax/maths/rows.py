@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from flax import struct
 
+from rbm_jax.maths.layout import Layout
+
 _CHUNK_VALUES = 1 << 22
 
 
@@ -47,6 +49,10 @@ class Rows:
     targets: np.ndarray | None = None
     groups: np.ndarray | None = None
     scaling: Scaling = dataclasses.field(default_factory=Scaling)
+    weights: np.ndarray | None = None
+    layout: Layout | None = None
+    measured: np.ndarray | None = None
+    multilabel: bool = False
 
     def __len__(self) -> int:
         return len(self.index)
@@ -65,6 +71,7 @@ class Rows:
             index=self.index[positions],
             targets=None if self.targets is None else self.targets[positions],
             groups=None if self.groups is None else self.groups[positions],
+            weights=None if self.weights is None else self.weights[positions],
         )
 
     def at_most(self, limit: int) -> "Rows":

@@ -1,5 +1,7 @@
 """Where a run reports how far it has got."""
 
+from typing import Any
+
 
 class Progress:
     """Reports nothing. The commands subclass it to draw a bar."""
@@ -15,6 +17,9 @@ class Progress:
 
     def say(self, message: str) -> None:
         """Shows a line at once."""
+
+    def row(self, row: dict[str, Any]) -> None:
+        """Takes a row of the results, as soon as it is finished."""
 
     def close(self) -> None:
         """Ends the last stage."""

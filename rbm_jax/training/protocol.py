@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from rbm_jax.errors import Error
+from rbm_jax.maths.layout import Layout
 from rbm_jax.maths.rows import Rows
 
 _SAMPLED_VALUES = 1 << 22
@@ -32,6 +33,7 @@ class DataSummary(struct.PyTreeNode):
     num_outputs: int = struct.field(pytree_node=False)
     has_classes: bool = struct.field(pytree_node=False)
     batch_size: int = struct.field(pytree_node=False)
+    layout: Layout | None = struct.field(pytree_node=False, default=None)
 
     @property
     def num_features(self) -> int:
@@ -132,16 +134,18 @@ class Method:
 
 
 def summarise(rows: Rows, num_classes: int, batch_size: int) -> DataSummary:
-    total = sum(chunk.raw().sum(0, dtype=np.float64) for chunk in rows.chunks())
-    mean = rows.scaling(total / len(rows))
-    if rows.scaling.threshold is not None:
-        mean = sum(chunk.inputs().sum(0, dtype=np.float64) for chunk in rows.chunks()) / len(rows)
+    parts = (chunk.inputs() for chunk in rows.chunks())
+    total, known = sum(np.stack([np.nansum(part, 0, np.float64), (part == part).sum(0)]) for part in parts)
+    mean = total / np.maximum(known, 1)
     target_mean: Any = 0.0
     target_scale: Any = 1.0
     num_outputs = num_classes
     if rows.targets is not None and not rows.has_classes:
         target_mean, spread = rows.targets.mean(0, dtype=np.float64), rows.targets.std(0, dtype=np.float64)
         target_scale, num_outputs = np.where(spread > 0, spread, 1.0), rows.targets.shape[1]
-    variance = rows.at_most(max(100, _SAMPLED_VALUES // rows.num_features)).inputs().var(0, dtype=np.float64)
+    squares = (rows.at_most(max(100, _SAMPLED_VALUES // rows.num_features)).inputs() - mean) ** 2
+    variance = np.nansum(squares, 0) / np.maximum((squares == squares).sum(0), 1)
     mean, variance, target_mean, target_scale = map(np.float32, (mean, variance, target_mean, target_scale))
-    return DataSummary(mean, variance, target_mean, target_scale, num_outputs, rows.has_classes, batch_size)
+    return DataSummary(
+        mean, variance, target_mean, target_scale, num_outputs, rows.has_classes, batch_size, rows.layout
+    )
