@@ -43,7 +43,7 @@ def contents(folder):
 
 def test_the_run_folder_follows_the_interface(chosen):
     record, model = results(chosen), saved_arrays(chosen)
-    assert record["format_version"] == model["format_version"] == record["devices_used"] == 1
+    assert record["format_version"] == 2 and record["devices_used"] == 1
     assert [(row["width"], row["seed"]) for row in record["rows"]] == [(w, s) for w in (2, 4, 8) for s in (0, 1)]
     assert set(record["rows"][0]) == {"width", "seed", "num_params", "score", "measure", "split"}
     assert min(record["test_score"], record["baselines"]["raw"], record["baselines"]["pca"]) > 0.7

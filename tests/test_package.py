@@ -6,8 +6,21 @@ from helpers import ROOT
 
 # A layer may import only from those before it.
 LAYERS = [
-    *("version", "errors", "settings", "maths", "training", "models", "search", "data", "storage", "report"),
-    *("trained", "result", "jobs", "api", "estimators", "commands", "__main__", "__init__"),
+    *(
+        "version",
+        "errors",
+        "settings",
+        "atomic",
+        "packing",
+        "maths",
+        "training",
+        "models",
+        "search",
+        "data",
+        "storage",
+        "report",
+    ),
+    *("trained", "result", "jobs", "running", "api", "estimators", "commands", "__main__", "__init__"),
 ]
 UNKNOWN_TO = {"search": {"models"}} | {name: {"training", "models", "search"} for name in ("data", "storage", "report")}
 

@@ -1,4 +1,4 @@
-"""Makes absl flags, help and flagfiles from the settings dataclasses."""
+"""Makes absl flags and their help from the settings dataclasses."""
 
 import dataclasses
 import difflib
@@ -11,8 +11,9 @@ from typing import Any
 from absl import flags
 
 from rbm_jax.errors import Error
+from rbm_jax.running.flagfile import as_text, from_text
 
-_DESCRIPTIONS = {int: "a whole number", float: "a number"}
+_DESCRIPTIONS = {int: "a whole number", float: "a number", str: "text"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +39,9 @@ def _convert(field: dataclasses.Field[Any], text: str) -> Any:
     is_list = typing.get_origin(kind) is tuple
     item = _simplest(typing.get_args(kind)[0]) if is_list else kind
     try:
-        return tuple(item(part.strip()) for part in text.split(",") if part.strip()) if is_list else item(text)
-    except ValueError:
+        value = from_text(text, is_list)
+        return tuple(map(item, value)) if is_list else item(value)
+    except (ValueError, TypeError):
         wanted = f"a list separated by commas, each {_DESCRIPTIONS[item]}" if is_list else _DESCRIPTIONS[item]
         raise Error(f"--{field.name} must be {wanted}, not {text!r}.") from None
 
@@ -69,16 +71,6 @@ def parse(command: str, groups: Sequence[Group], arguments: Sequence[str]) -> di
     }
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def as_flags(values: Mapping[str, Any]) -> list[str]:
-    return [f"--{name}={_as_text(value)}" for name, value in values.items() if value not in (None, ())]
-
-
 def describe(groups: Sequence[Group], defaults: Mapping[str, Mapping[str, Any]]) -> str:
     """Lists the flags. `defaults` maps a case, such as "paper rbm", to its values; "" always applies."""
     lines = []
@@ -87,11 +79,11 @@ def describe(groups: Sequence[Group], defaults: Mapping[str, Mapping[str, Any]])
         for field in group.fields():
             usual = defaults.get("", {}).get(field.name, field.default)
             special = [
-                f"{case}: {_as_text(values[field.name])}"
+                f"{case}: {as_text(values[field.name])}"
                 for case, values in defaults.items()
                 if values.get(field.name, usual) != usual
             ]
-            stated = [] if usual in (None, ()) else [_as_text(usual)]
+            stated = [] if usual in (None, ()) else [as_text(usual)]
             choices = field.metadata["choices"]
             lines.append(f"  --{field.name}" + (f"={'|'.join(choices)}" if choices else ""))
             text = field.metadata["help"] + (f" (default {'; '.join(stated + special)})" if stated or special else "")

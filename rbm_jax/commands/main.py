@@ -1,14 +1,16 @@
 """The entry point: finds the command, and turns a user's mistake into a short message."""
 
 import difflib
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+import jax
+
 from rbm_jax.commands import backend, describe, flags, run, use
 from rbm_jax.errors import Error
+from rbm_jax.running.keeper import Stopped
 from rbm_jax.settings import SettingError
 from rbm_jax.version import __version__
 
@@ -60,8 +62,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print(flags.describe(groups, run.flag_defaults(command) if module is run else {}))
         return
     given = flags.parse(command, groups, rest)
-    backend.use_compilation_cache()
-    module.run(command, given)
+    with backend.compilation_cache():
+        module.run(command, given)
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -75,8 +77,13 @@ def execute(arguments: Sequence[str]) -> int:
         return 1
     except (Error, OSError) as error:
         message, status = f"Error: {error}", 2
-    except run.Stopped as stop:
-        message, status = str(stop), stop.status
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        wanted = str(error).partition("\n")[0].rstrip(".") or "An allocation failed"
+        message, status = f"Error: Out of memory. {wanted}. Use fewer rows, columns or units, or set --memory_gb.", 2
+    except Stopped as stop:
+        message, status = str(stop), 128 + stop.number
     except KeyboardInterrupt:
         message, status = "Stopped. Run the same command again to resume.", 130
     print(message, file=sys.stderr)
@@ -85,7 +92,6 @@ def execute(arguments: Sequence[str]) -> int:
 
 def main(command: str | None = None) -> None:
     """Runs `command`, or the one that the command line names, and exits."""
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns about things that users cannot act on.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = execute([command, *sys.argv[1:]] if command else sys.argv[1:])
     if status > 128:

@@ -4,51 +4,62 @@ A run has hundreds of small arrays, and Orbax pays for each one. So they are pac
 with a JSON index that also holds the rest of the records and a checksum.
 """
 
-import json
+import contextlib
+import logging
+import re
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from rbm_jax.atomic import replacing
 from rbm_jax.errors import Error
+from rbm_jax.packing import pack, unpack
 from rbm_jax.storage.files import NewerFormatError, check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEPT = 2
+_OS_REASON = re.compile(r"OS error \d+: \w+ ([^\]]+)")
 
 
-def _pack(records: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-    buffer = bytearray(1)  # Orbax refuses an empty array.
-
-    def stow(value: Any) -> dict[str, Any]:
-        array, start = np.asarray(value), len(buffer)
-        buffer.extend(array.tobytes())
-        return {"__array__": [array.dtype.name, array.shape, start, len(buffer)]}
-
-    tree = json.dumps(records, default=stow)
-    index = {
-        "format_version": FORMAT_VERSION,
-        "tree": tree,
-        "crc32": zlib.crc32(buffer, zlib.crc32(tree.encode())),
-    }
-    return np.frombuffer(buffer, np.uint8), index
+def _checksum(tree: str, buffer: np.ndarray) -> int:
+    return zlib.crc32(buffer.data, zlib.crc32(tree.encode()))
 
 
-def _unpack(buffer: np.ndarray, index: dict[str, Any]) -> dict[str, Any]:
-    if zlib.crc32(buffer.data, zlib.crc32(index["tree"].encode())) != index["crc32"]:
-        raise ValueError("its checksum is wrong")
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Orbax logs a traceback for an error that it then raises, and warns of things that users cannot act on."""
+    before = {logger: logger.disabled for logger in map(logging.getLogger, ("absl", "asyncio"))}
+    for logger in before:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger, disabled in before.items():
+            logger.disabled = disabled
 
-    def fetch(node: dict[str, Any]) -> Any:
-        if "__array__" not in node:
-            return node
-        dtype, shape, start, stop = node["__array__"]
-        return buffer[start:stop].copy().view(dtype).reshape(shape)
 
-    return json.loads(index["tree"], object_hook=fetch)
+def write_records(path: Path, records: dict[str, Any]) -> None:
+    """Keeps a finished run's records in one NPZ file, which spares a short run the import of Orbax."""
+    tree, buffer = pack(records)
+    with replacing(path) as draft:
+        np.savez(draft, format_version=FORMAT_VERSION, tree=np.frombuffer(tree.encode(), np.uint8), bytes=buffer)
+
+
+def read_records(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            check_version(path, archive["format_version"].item(), FORMAT_VERSION)
+            return unpack(archive["tree"].tobytes().decode(), archive["bytes"])
+    except NewerFormatError:
+        raise
+    except Exception:  # A damaged zip can raise almost anything.
+        warn(f"Warning: {path} is missing or damaged. Starting from the beginning.")
+        return {}
 
 
 class Checkpoints:
@@ -75,9 +86,11 @@ class Checkpoints:
         handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
         return ocp.args, ocp.Checkpointer(handler, multiprocessing_options=alone)
 
+    @_quietly()
     def save(self, records: dict[str, Any]) -> None:
         args, checkpointer = self._orbax()
-        buffer, index = _pack(records)
+        tree, buffer = pack(records)
+        index = {"format_version": FORMAT_VERSION, "tree": tree, "crc32": _checksum(tree, buffer)}
         earlier = self._saved()
         path = self._folder / str(int(earlier[0].name) + 1 if earlier else 1)
         try:
@@ -85,11 +98,15 @@ class Checkpoints:
             content = args.Composite(arrays=args.StandardSave({"bytes": buffer}), index=args.JsonSave(index))
             checkpointer.save(path, args=content)
         except (OSError, ValueError) as error:
-            reason = str(error).splitlines()[0][:200]
+            for partial in self._folder.glob(f"{path.name}.orbax*"):
+                shutil.rmtree(partial, ignore_errors=True)
+            found = _OS_REASON.search(str(error))
+            reason = found[1] if found else getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
             raise Error(f"Cannot write a checkpoint in {self._folder}: {reason}. Earlier ones are intact.") from None
         for old in earlier[_KEPT - 1 :]:
             shutil.rmtree(old, ignore_errors=True)
 
+    @_quietly()
     def load(self, warn: Callable[[str], None]) -> dict[str, Any]:
         """Returns the newest sound checkpoint's records, or none. Damaged ones are set aside."""
         for path in self._saved():
@@ -98,7 +115,10 @@ class Checkpoints:
                 index = checkpointer.restore(path, args=args.Composite(index=args.JsonRestore()))["index"]
                 check_version(path, index["format_version"], FORMAT_VERSION)
                 arrays = checkpointer.restore(path, args=args.Composite(arrays=args.StandardRestore()))["arrays"]
-                return _unpack(np.asarray(arrays["bytes"]), index)
+                buffer = np.asarray(arrays["bytes"])
+                if _checksum(index["tree"], buffer) != index["crc32"]:
+                    raise ValueError("its checksum is wrong")
+                return unpack(index["tree"], buffer)
             except NewerFormatError:
                 raise
             except Exception:  # Orbax and TensorStore raise many kinds.

@@ -1,14 +1,14 @@
-"""Writes files whole or not at all, and checks format versions."""
+"""Writes and reads JSON and CSV files, and checks format versions."""
 
 import csv
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rbm_jax.atomic import replacing
 from rbm_jax.errors import Error
 
 # What a spreadsheet would run as a formula. Signed numbers and a lone sign are harmless.
@@ -20,17 +20,8 @@ class NewerFormatError(Error):
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if partial.exists():
-            partial.unlink()
-        raise Error(f"Cannot write {path}: {error.strerror}. Earlier files are intact.") from None
+    with replacing(path) as draft:
+        draft.write_bytes(content)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import os
-import pickle
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +9,37 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 import psutil
+from jax._src import xla_bridge
 from jaxtyping import PyTree
+
+from rbm_jax.errors import Error
+from rbm_jax.packing import pack, unpack
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+
+_BYTES_AT_ONCE = 1 << 26
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+# A process that has started JAX has many threads, and a fork keeps only one.
+_forked = xla_bridge.backends_are_initialized() and psutil.Process().num_threads() == 1
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = bool(xla_bridge._backends)  # Its accessor takes a lock, which a lost thread may hold.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_if_forked() -> None:
+    if _forked:
+        raise Error(
+            "This process was forked after JAX had started, and JAX would hang in it. Start workers with spawn: "
+            'multiprocessing.get_context("spawn").'
+        )
 
 
 def balance(costs: Sequence[float], num_bins: int) -> list[int]:
@@ -57,15 +83,47 @@ def in_threads(function: Callable[[Item], Output], items: Sequence[Item]) -> lis
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def from_every_host(value: Item) -> list[Item]:
-    """Returns each process's `value`, in process order. Every process must call it."""
-    if jax.process_count() == 1:
-        return [value]
+def _gather_bytes(message: np.ndarray) -> list[np.ndarray]:
+    """Sends a piece at a time, and the length as bytes, because JAX's integers have 32 bits."""
     from jax.experimental.multihost_utils import process_allgather
 
-    message = np.frombuffer(pickle.dumps(value), np.uint8)
-    longest = int(process_allgather(np.int32(len(message))).max())
-    return [pickle.loads(row.tobytes()) for row in process_allgather(np.pad(message, (0, longest - len(message))))]
+    lengths = np.array(process_allgather(np.array([len(message)], "<i8").view(np.uint8))).view("<i8").ravel()
+    received, longest = [np.empty(length, np.uint8) for length in lengths], int(lengths.max())
+    size = min(_BYTES_AT_ONCE, 1 << max(12, longest.bit_length()))  # Each size compiles, so there are few.
+    for start in range(0, longest, size):
+        piece = message[start : start + size]
+        for whole, row in zip(received, process_allgather(np.pad(piece, (0, size - len(piece)))), strict=True):
+            whole[start : start + size] = row[: max(0, len(whole) - start)]
+    return received
+
+
+def from_every_host(value: Item) -> list[Item]:
+    """Returns each process's `value`, a tree that `pack` takes, in process order. Every process must call it."""
+    if jax.process_count() == 1:
+        return [value]
+    text, buffer = pack(value)
+    head = np.frombuffer(len(text).to_bytes(8, "little") + text.encode(), np.uint8)
+    values = []
+    for message in _gather_bytes(np.concatenate([head, buffer])):
+        end = 8 + int.from_bytes(message[:8].tobytes(), "little")
+        values.append(unpack(message[8:end].tobytes().decode(), message[end:]))
+    return values
+
+
+def on_first_host(function: Callable[[], Output]) -> Output:
+    """Runs `function` on process 0 while the others wait. All of them return its result, or raise its `Error`."""
+    if jax.process_count() == 1:
+        return function()
+    outcome: Any = None, None
+    if jax.process_index() == 0:
+        try:
+            outcome = function(), None
+        except (Error, OSError) as error:
+            outcome = None, str(error)
+    value, problem = from_every_host(outcome)[0]
+    if problem is not None:
+        raise Error(problem)
+    return value
 
 
 def merge_hosts(local: dict[int, Output]) -> list[Output]:
@@ -92,13 +150,21 @@ def once(function: Callable[[Any], Output]) -> Output:
     return spread(lambda _, device: function(device), [None], [1])[0]
 
 
+def _cgroup_limits() -> list[int]:
+    """Returns the memory limits of this process's control groups and of those above them, in either layout."""
+    limits = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            own, name = Path(group.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+            files = (_CGROUPS / controllers / folder / name for folder in (own, *own.parents))
+            limits += [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return [int(limit) for limit in limits if limit.isdigit()]
+
+
 def device_memory() -> int:
     """Returns the bytes of the smallest device. CPU devices share their host's, or its container's."""
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
     if memory is None:
-        memory = psutil.virtual_memory().total
-        container = Path("/sys/fs/cgroup/memory.max")
-        if container.exists() and (limit := container.read_text().strip()).isdigit():
-            memory = min(memory, int(limit))
-        memory //= jax.local_device_count()
+        memory = min([psutil.virtual_memory().total, *_cgroup_limits()]) // jax.local_device_count()
     return min(from_every_host(memory))

@@ -10,13 +10,20 @@ from typing import Any
 import jax
 
 from rbm_jax.storage.checkpoints import Checkpoints
+from rbm_jax.training import devices
 from rbm_jax.training.journal import Records
 
 
-class CheckpointKeeper:
-    """`checkpoints` is None on every process but the one that writes."""
+class Stopped(KeyboardInterrupt):
+    """A signal stopped the run, and it has saved."""
 
-    def __init__(self, checkpoints: Checkpoints | None, seconds: float) -> None:
+    def __init__(self, message: str, number: int) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+class CheckpointKeeper:
+    def __init__(self, checkpoints: Checkpoints, seconds: float) -> None:
         self.stop_requested = False
         self.stop_signal = signal.SIGINT
         self._checkpoints, self._seconds = checkpoints, seconds
@@ -28,8 +35,8 @@ class CheckpointKeeper:
 
     def save(self, records: Records) -> None:
         self._saving = True
-        if self._checkpoints:
-            self._checkpoints.save(records)
+        # The others wait: a launcher such as srun kills every process once one has left.
+        devices.on_first_host(lambda: self._checkpoints.save(records))
         self._last_save, self._saving = time.monotonic(), False
 
     def _on_signal(self, number: int, frame: Any) -> None:
@@ -47,4 +54,4 @@ class CheckpointKeeper:
             yield
         finally:
             for number, handler in before.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,6 +1,8 @@
-"""Progress on standard error, with the time remaining."""
+"""Progress on standard error, with the time remaining, and finished rows for a caller's function."""
 
+import copy
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from tqdm import tqdm
@@ -11,13 +13,26 @@ _FORMAT = "{desc:>12}: {percentage:3.0f}%|{bar:30}| {elapsed} so far, {remaining
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
-class ProgressBar(Progress):
-    def __init__(self) -> None:
+Callback = Callable[[dict[str, Any]], object]
+
+
+class Quiet(Progress):
+    def __init__(self, callback: Callback | None = None) -> None:
+        self._callback = callback
+
+    def row(self, row: dict[str, Any]) -> None:
+        if self._callback is not None:
+            self._callback(copy.deepcopy(row))
+
+
+class ProgressBar(Quiet):
+    def __init__(self, callback: Callback | None = None) -> None:
+        super().__init__(callback)
         self._bar: Any = None
 
     def begin(self, label: str, total: int) -> None:
         self.close()
-        live = sys.stderr.isatty()
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
         interval = 0.1 if live else _SECONDS_BETWEEN_LOG_LINES
         self._bar = tqdm(
             desc=label,

@@ -1,0 +1,41 @@
+"""Writes any setting as a flag on one line, and reads it back unchanged."""
+
+import csv
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_JSON = re.compile(r'json:["\[]')
+
+
+def from_text(text: str, is_list: bool) -> Any:
+    """A list is a row of CSV, so that quotes protect a comma. After `json:` comes a JSON string or list."""
+    if _JSON.match(text):
+        value = json.loads(text.removeprefix("json:"))
+        return [value] if is_list and isinstance(value, str) else value
+    if not is_list:
+        return text
+    is_quoted = re.search(r'(^|,)\s*"', text)
+    try:
+        parts = next(csv.reader([text], skipinitialspace=True)) if is_quoted else text.split(",")
+    except csv.Error as error:
+        raise ValueError(error) from None
+    return [part.strip() for part in parts if part.strip()]
+
+
+def as_text(value: Any) -> str:
+    is_list = isinstance(value, tuple)
+    exact = list(map(str, value)) if is_list else str(value).lower() if isinstance(value, bool) else str(value)
+    text = ",".join(exact) if is_list else str(exact)
+    is_safe = text.isprintable() and text == text.strip() and not _JSON.match(text)
+    return text if is_safe and from_text(text, is_list) == exact else f"json:{json.dumps(exact)}"
+
+
+def is_plain(value: Any) -> bool:
+    """Returns whether a flag can hold `value`, as it cannot a caller's own model or optimizer."""
+    return all(map(is_plain, value)) if type(value) is tuple else isinstance(value, str | int | float | None)
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    return [f"--{name}={as_text(v)}" for name, v in values.items() if is_plain(v) and v not in (None, ())]
