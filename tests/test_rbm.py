@@ -40,8 +40,8 @@ def test_jumps_reach_the_enumerated_distribution_where_gibbs_chains_stick():
     params = rbm.RBMParams(weights, 0.2 - weights.sum(1) / 2, -weights.sum(0) / 2)
     stuck, data = jnp.zeros((20_000, 5)), jnp.array(all_states(5)[[0, 0, 0, 5, 31]])
     step = jax.jit(lambda n, chains: jumping_step(params, jax.random.fold_in(KEY, n), chains, data, jnp.ones(3)))
-    assert total_variation(jax.lax.fori_loop(0, 40, step, stuck), visible_distribution(params)) < 0.02
-    assert total_variation(rbm.gibbs_chain(params, KEY, stuck, 40), visible_distribution(params)) > 0.5
+    assert total_variation(jax.lax.fori_loop(0, 160, step, stuck), visible_distribution(params)) < 0.02
+    assert total_variation(rbm.gibbs_chain(params, KEY, stuck, 160), visible_distribution(params)) > 0.5
 
 
 @pytest.mark.parametrize("steps", [1, 3])

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
@@ -14,6 +16,24 @@ class Layout:
     gaussian: int = 0
     levels: tuple[int, ...] = ()
     holes: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.bernoulli + self.gaussian + sum(self.levels)
+
+    @property
+    def is_bernoulli(self) -> bool:
+        return self.bernoulli == self.size
+
+    @property
+    def gaussians(self) -> slice:
+        return slice(self.bernoulli, self.bernoulli + self.gaussian)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first input of each column."""
+        sizes = (1,) * (self.bernoulli + self.gaussian) + self.levels
+        return np.cumsum(sizes) - sizes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""The binary RBM, in the standard form p(v, h) ∝ exp(a·v + b·h + v·W·h).
+"""The RBM, in the standard form p(v, h) ∝ exp(a·v + b·h + v·W·h), with binary hidden units.
 
+A Gaussian visible unit adds -v²/2σ² to the exponent. The parameters say which family each unit is of.
 A `mask` of shape (hidden,) marks the active units of a padded model. The others act as if absent.
 """
 
@@ -9,6 +10,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from rbm_jax.maths.families import Layer, sample_units
+from rbm_jax.maths.layout import Layout
 from rbm_jax.maths.padding import draw_by_unit
 from rbm_jax.maths.products import product, sum_of_outer_products
 
@@ -38,6 +41,21 @@ class RBMParams(struct.PyTreeNode):
     hidden_bias: Float[Array, " hidden"]
 
 
+class MixedParams(RBMParams):
+    """An RBM whose visible units are not all Bernoulli. `log_scale` is log σ of the Gaussian ones."""
+
+    log_scale: Float[Array, " gaussian"]
+    layout: Layout = struct.field(pytree_node=False)
+
+
+def layout_of(params: RBMParams) -> Layout:
+    return params.layout if isinstance(params, MixedParams) else Layout(params.weights.shape[0])
+
+
+def visible_layer(params: RBMParams) -> Layer:
+    return Layer(layout_of(params), jnp.exp(2 * params.log_scale) if isinstance(params, MixedParams) else None)
+
+
 def init(key: PRNGKeyArray, num_visible: int, num_hidden: int, std: float = 0.01) -> RBMParams:
     """Returns normal weights and zero biases."""
     weights = std * draw_by_unit(jax.random.normal, key, (num_visible, num_hidden))
@@ -58,15 +76,29 @@ def visible_input(params: RBMParams, hidden: Hidden) -> Visible:
     return product(hidden, params.weights.T) + params.visible_bias
 
 
+def _visible_energy(params: RBMParams, visible: Visible) -> Float[Array, "*batch"]:
+    bias = params.visible_bias  # Annealing gives each row a bias of its own.
+    linear = visible @ bias if bias.ndim == 1 else (visible * bias).sum(-1)
+    return -linear - visible_layer(params).log_base(visible)
+
+
 def energy(params: RBMParams, visible: Visible, hidden: Hidden, mask: Mask = None) -> Float[Array, "*batch"]:
     """Returns E(v, h), where p(v, h) = exp(-E(v, h)) / Z."""
-    return -visible @ params.visible_bias - (hidden_input(params, visible) * _masked(hidden, mask)).sum(-1)
+    return _visible_energy(params, visible) - (hidden_input(params, visible) * _masked(hidden, mask)).sum(-1)
 
 
 def free_energy(params: RBMParams, visible: Visible, mask: Mask = None) -> Float[Array, "*batch"]:
     """Returns F(v), where p(v) = exp(-F(v)) / Z."""
     softplus = jax.nn.softplus(hidden_input(params, visible))
-    return -visible @ params.visible_bias - _masked(softplus, mask).sum(-1)
+    return _visible_energy(params, visible) - _masked(softplus, mask).sum(-1)
+
+
+def log_evidence(params: RBMParams, visible: Float[Array, "batch visible"], hidden: Hidden) -> Array:
+    """Returns log Σ exp(-E(v, h)) over each row's unknown cells, for every state h: (batch, states)."""
+    layer, field, unknown = visible_layer(params), visible_input(params, hidden), jnp.isnan(visible)
+    known = jnp.where(unknown, 0.0, visible)
+    summed = unknown[:, layout_of(params).starts] @ layer.log_normaliser(field).T
+    return known @ field.T + summed + hidden @ params.hidden_bias + jnp.reshape(layer.log_base(known), (-1, 1))
 
 
 def hidden_probs(params: RBMParams, visible: Visible, mask: Mask = None) -> Hidden:
@@ -75,21 +107,24 @@ def hidden_probs(params: RBMParams, visible: Visible, mask: Mask = None) -> Hidd
 
 
 def visible_probs(params: RBMParams, hidden: Hidden, mask: Mask = None) -> Visible:
-    """Returns p(v = 1 | h)."""
-    return jax.nn.sigmoid(visible_input(params, _masked(hidden, mask)))
+    """Returns the mean of v given h, which for a binary unit is p(v = 1 | h)."""
+    return visible_layer(params).mean(visible_input(params, _masked(hidden, mask)))
 
 
-def sample_units(key: PRNGKeyArray, probs: Float[Array, "*batch units"]) -> Float[Array, "*batch units"]:
-    """Draws 0/1 states. Units come first in the draw, so padding does not change a unit's noise."""
-    noise = jax.random.uniform(key, (probs.shape[-1], *probs.shape[:-1]), probs.dtype)
-    return (jnp.moveaxis(noise, 0, -1) < probs).astype(probs.dtype)
+def sample_visible(params: RBMParams, key: PRNGKeyArray, hidden: Hidden) -> Visible:
+    return visible_layer(params).sample(key, visible_input(params, hidden))
+
+
+def clamp(drawn: Visible, known: Visible | None) -> Visible:
+    """Returns `known`, with its NaNs taken from `drawn`."""
+    return drawn if known is None else jnp.where(jnp.isnan(known), drawn, known)
 
 
 def gibbs_step(params: RBMParams, key: PRNGKeyArray, visible: Visible, mask: Mask = None) -> Visible:
     """Samples h given v, then v given h."""
     hidden_key, visible_key = jax.random.split(key)
     hidden = sample_units(hidden_key, hidden_probs(params, visible, mask))
-    return sample_units(visible_key, visible_probs(params, hidden))
+    return sample_visible(params, visible_key, hidden)
 
 
 def gibbs_chain(params: RBMParams, key: PRNGKeyArray, visible: Visible, num_steps: int, mask: Mask = None) -> Visible:
@@ -108,8 +143,9 @@ def reconstruct(
     """Runs CD-k's chain as Hinton does: sampled hidden states, visible probabilities."""
 
     def step(index: int | Array, state: Visible) -> Visible:
-        hidden = sample_units(jax.random.fold_in(key, index), hidden_probs(params, state, mask))
-        return visible_probs(params, hidden)
+        step_key = jax.random.fold_in(key, index)
+        field = visible_input(params, sample_units(step_key, hidden_probs(params, state, mask)))
+        return visible_layer(params).reconstruction(jax.random.fold_in(key, num_steps + index), field)
 
     # Outside the loop, the first step shares its product with the positive phase.
     first = step(0, visible)
@@ -123,21 +159,26 @@ def contrast_gradient(
     mask: Mask = None,
     row_weights: Float[Array, " batch"] | None = None,
     offsets: tuple[Float[Array, " visible"], Float[Array, " hidden"]] | None = None,
+    negative_weights: Float[Array, " batch"] | None = None,
 ) -> RBMParams:
     """Returns the gradient of mean F(positive) - mean F(negative), with both held fixed.
 
-    `row_weights` replace the mean's 1/batch. With `offsets`, the gradient is with respect to the
-    centred parameters that `uncentre` takes.
+    `row_weights` replace the mean's 1/batch, in both phases unless there are `negative_weights`. With `offsets`,
+    the gradient is with respect to the centred parameters that `uncentre` takes.
     """
     weight = jnp.full(len(positive), 1 / len(positive)) if row_weights is None else row_weights
-    signed = jnp.concatenate([weight, -weight])
+    signed = jnp.concatenate([weight if negative_weights is None else negative_weights, -weight])
     visible_offset, hidden_offset = offsets or (0.0, 0.0)
-    visible = jnp.concatenate([negative, positive]) - visible_offset
+    visible = jnp.concatenate([negative, positive])
     probs = jnp.concatenate([hidden_probs(params, negative), hidden_probs(params, positive)])
     hidden = signed[:, None] * _masked(probs - hidden_offset, mask)
     # One product gives both phases' statistics, and its last column is the visible bias's gradient.
-    statistics = sum_of_outer_products(visible, jnp.column_stack([hidden, signed]))
-    return RBMParams(statistics[:, :-1], statistics[:, -1], hidden.sum(0))
+    statistics = sum_of_outer_products(visible - visible_offset, jnp.column_stack([hidden, signed]))
+    gradient = params.replace(weights=statistics[:, :-1], visible_bias=statistics[:, -1], hidden_bias=hidden.sum(0))
+    if isinstance(params, MixedParams):
+        squares = signed @ visible[:, params.layout.gaussians] ** 2
+        return gradient.replace(log_scale=squares * jnp.exp(-2 * params.log_scale))
+    return gradient
 
 
 def cd_gradient(
@@ -155,10 +196,9 @@ def uncentre(
     params: RBMParams, visible_offset: Float[Array, " visible"], hidden_offset: Float[Array, " hidden"]
 ) -> RBMParams:
     """Returns the standard form of p(v, h) ∝ exp(a·v + b·h + (v - μ)·W·(h - λ))."""
-    return RBMParams(
-        params.weights,
-        params.visible_bias - params.weights @ hidden_offset,
-        params.hidden_bias - visible_offset @ params.weights,
+    return params.replace(
+        visible_bias=params.visible_bias - params.weights @ hidden_offset,
+        hidden_bias=params.hidden_bias - visible_offset @ params.weights,
     )
 
 
@@ -177,20 +217,40 @@ def decorrelate(params: RBMParams) -> RBMParams:
     return params.replace(weights=mixed[0].astype(np.float32), hidden_bias=mixed[1].astype(np.float32))
 
 
-def fill_in(
-    params: RBMParams, key: PRNGKeyArray, visible: Float[Array, "batch visible"], num_steps: int = 200
-) -> Float[Array, "batch visible"]:
-    """Replaces each NaN by its mean over a Gibbs chain in which the known values are clamped."""
-    missing = jnp.isnan(visible)
-    known = jnp.where(missing, 0.0, visible)
+def typical(params: RBMParams) -> Float[Array, " visible"]:
+    """Returns a row that favours no hidden state, from which to start on unknown cells."""
+    return visible_probs(params, jnp.full_like(params.hidden_bias, 0.5))
+
+
+def mean_field(params: RBMParams, visible: Visible, num_steps: int = 8) -> Visible:
+    """Replaces each NaN by an approximation to its mean, with no noise."""
+
+    def step(_: Array, state: Visible) -> Visible:
+        return clamp(visible_probs(params, hidden_probs(params, state)), visible)
+
+    return jax.lax.fori_loop(0, num_steps * jnp.isnan(visible).any(), step, clamp(typical(params), visible))
+
+
+def clamped_chain(
+    params: RBMParams, key: PRNGKeyArray, known: Visible, start: Visible, num_steps: int | Array, mask: Mask = None
+) -> tuple[Visible, Visible]:
+    """Runs Gibbs on the NaNs of `known`. Returns the last state, and the mean after a quarter of the steps."""
     burn_in = num_steps // 4
 
     def step(index: Array, carry: tuple[Visible, Visible]) -> tuple[Visible, Visible]:
         state, total = carry
         hidden_key, visible_key = jax.random.split(jax.random.fold_in(key, index))
-        probs = visible_probs(params, sample_units(hidden_key, hidden_probs(params, state)))
-        return jnp.where(missing, sample_units(visible_key, probs), known), total + (index >= burn_in) * probs
+        hidden = sample_units(hidden_key, hidden_probs(params, state, mask))
+        drawn, mean = sample_visible(params, visible_key, hidden), visible_probs(params, hidden)
+        return clamp(drawn, known), total + (index >= burn_in) * mean
 
-    typical = visible_probs(params, jnp.full_like(params.hidden_bias, 0.5))
-    _, total = jax.lax.fori_loop(0, num_steps, step, (jnp.where(missing, typical, known), 0 * known))
-    return jnp.where(missing, total / (num_steps - burn_in), known)
+    first = clamp(start, known)
+    last, total = jax.lax.fori_loop(0, num_steps, step, (first, jnp.zeros_like(first)))
+    return last, clamp(total / (num_steps - burn_in), known)
+
+
+def fill_in(
+    params: RBMParams, key: PRNGKeyArray, visible: Float[Array, "batch visible"], num_steps: int = 200
+) -> Float[Array, "batch visible"]:
+    """Replaces each NaN by its mean over a Gibbs chain in which the known values are clamped."""
+    return clamped_chain(params, key, visible, typical(params), num_steps)[1]
