@@ -78,7 +78,7 @@ class RBM(Model):
         check_settings(self)
 
     @property
-    def input_units(self) -> str:  # type: ignore[override]
+    def input_units(self) -> str:
         return self.visible
 
     def _independent_bias(self, data: DataSummary) -> Array:
@@ -201,7 +201,7 @@ class RBM(Model):
                 or min(layout.bernoulli, layout.gaussian, *(n - 1 for n in layout.levels)) < 0
             ):
                 raise ValueError(f"its visible units do not make {num_features} inputs")
-            log_scale = take("log_scale", layout.gaussian) if layout.gaussian else np.zeros(0, np.float32)
+            log_scale: Any = take("log_scale", layout.gaussian) if layout.gaussian else np.zeros(0, np.float32)
             params = MixedParams(**vars(params), log_scale=log_scale, layout=layout)
         return cls(**{name: value for name, value in settings.items() if name != "layout"}), params, width
 
