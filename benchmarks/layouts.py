@@ -13,7 +13,7 @@ from benchmarks.common import BATCH, WIDTHS, dataset, row, seconds, steady_secon
 from rbm_jax.maths.products import sum_of_outer_products
 from rbm_jax.maths.rbm import sample_units
 from rbm_jax.training.devices import in_threads
-from rbm_jax.training.member import stream_key
+from rbm_jax.training.streams import stream_key
 
 
 def _epoch(weights: jax.Array, pixels: jax.Array, widths: Sequence[int], key: jax.Array) -> jax.Array:

@@ -22,8 +22,8 @@ from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
 from rbm_jax.storage.model_file import MODEL_FILE, damaged_model, read_model, write_model
 from rbm_jax.training.feed import Feed
-from rbm_jax.training.member import SCORING, stream_key
 from rbm_jax.training.protocol import Method, Model
+from rbm_jax.training.streams import SCORING, stream_key
 
 _FILLED_AT_ONCE = 2048
 

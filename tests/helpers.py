@@ -1,19 +1,21 @@
 """Small data sets, and float64 NumPy references that share no code with the product."""
 
+import contextlib
 import itertools
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from rbm_jax import rbm
+from rbm_jax import kernels, rbm
 from rbm_jax.jobs.config import build
 from rbm_jax.maths.rows import Rows
 from rbm_jax.training.optimizer import UpdateSettings
-from rbm_jax.training.population import ExecutionSettings
-from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.runtime import ExecutionSettings, Runtime
 from rbm_jax.training.settings import TrainSettings
+from rbm_jax.training.splits import Split, summarise
 from rbm_jax.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
@@ -74,11 +76,37 @@ def write_patterns(path, names=("ant", "bee", "cat", "dog")):
     return path
 
 
-def trainer_and_split(model, inputs, labels, **values):
+def trainer_and_split(model, inputs, labels, weights=None, **values):
     settings = (build(kind, values) for kind in (UpdateSettings, TrainSettings))
     trainer = Trainer(model, *settings, Runtime(build(ExecutionSettings, values)))
-    rows = Rows(inputs, np.arange(len(inputs)), labels)
-    return trainer, trainer.split(rows, rows, "validation", 4)
+    rows = Rows(inputs, np.arange(len(inputs)), labels, weights=weights)
+    return trainer, Split(rows, rows, "validation", summarise(rows, 4, trainer.settings))
+
+
+def untrained(model, split, width, seed=0):
+    return kernels.export(model, kernels.init(model, seed, 128, width, split.data), split.data)
+
+
+def trained(trainer, split, widths, seeds):
+    """Returns the exported parameters of a model for each pair of width and seed."""
+    learnt = trainer.fit("run", split, list(map(trainer.candidate, widths, seeds)))
+    return [trainer.model.export(one.params, split.data) for one in learnt]
+
+
+@contextlib.contextmanager
+def counting_compilations():
+    """Yields a list that gets an entry for each program that is compiled, or fetched from the cache on disk."""
+    compiled = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("/backend_compile_duration"):
+            compiled.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield compiled
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def results(folder):

@@ -1,18 +1,21 @@
 """What every model must do under the one trainer, sweep and growth loop."""
 
 import dataclasses
+import itertools
 
 import jax
 import numpy as np
 import pytest
-from helpers import patterns, trainer_and_split
+from helpers import counting_compilations, patterns, trained, trainer_and_split
 
 import rbm_jax
 from rbm_jax.maths import padding
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
-from rbm_jax.training import member
-from rbm_jax.training.epoch import run_block
+from rbm_jax.training import kernels
+from rbm_jax.training.candidates import Candidate, pruned
+from rbm_jax.training.population import fit_stack
+from rbm_jax.training.shapes import hidden_axes
 
 MODELS = {"rbm": RBM(), "persistent rbm": RBM(persistent=True), "mlp": MLP(), "deep mlp": MLP(2, (5,), "tanh")}
 INPUTS, LABELS = patterns()
@@ -30,18 +33,19 @@ def kind(request):
 
 def fit(model, widths, seeds, inputs=INPUTS, labels=LABELS, capacity_for=padding.capacity_for, **values):
     trainer, split = trainer_and_split(model, inputs, labels, **{"epochs": 2, "weight_decay": 0.01} | values)
-    members, _ = dataclasses.replace(trainer, capacity_for=capacity_for).fit("run", split, widths, seeds)
-    return [member.exported(model, split.data, one) for one in members]
+    return trained(dataclasses.replace(trainer, capacity_for=capacity_for), split, widths, seeds)
 
 
 def assert_close(one, other, atol):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=atol), one, other)
 
 
-def test_a_padded_model_and_a_swept_one_match_the_unpadded_one_trained_alone(model):
-    alone = fit(model, [5], [1], capacity_for=int)[0]
-    assert_close(fit(model, [5], [1])[0], alone, 1e-5)
-    assert_close(fit(model, [9, 5, 5], [0, 0, 1], layout="vmap")[2], alone, 1e-5)
+def test_widths_of_different_capacities_train_in_one_stack_as_they_do_alone_and_unpadded(model):
+    trainer, split = trainer_and_split(model, INPUTS, LABELS, layout="vmap")
+    assert [(stack.capacity, len(stack.numbers)) for stack in trainer.stacks(split, [40, 5, 5])] == [(48, 3)]
+    stacked = fit(model, [40, 5, 5], [0, 0, 1], layout="vmap")
+    assert_close(stacked[2], fit(model, [5], [1], capacity_for=None)[0], 1e-5)
+    assert_close(stacked[1], fit(model, [5], [0])[0], 1e-5)
 
 
 def test_the_seed_decides_the_result(model):
@@ -57,24 +61,55 @@ def test_streamed_rows_give_the_same_bits_as_resident_ones(kind):
     assert_close(resident, streamed, 0)
 
 
-@pytest.mark.parametrize("width", [7, 20])
-def test_growth_keeps_the_old_weights_and_the_new_units_learn(model, width):
+def test_growth_keeps_the_old_weights_and_the_new_units_learn(model):
     trainer, split = trainer_and_split(model, INPUTS, LABELS, epochs=2, weight_decay=0.01)
-    (narrow,), _ = trainer.fit("narrow", split, [5], [0])
-    wide = member.widen(model, split.data, narrow, trainer.spawn(split, width, 0))
-    axes, _ = member.hidden_axes(model, split.data)
-    assert_close(padding.resize(wide.params, axes, 5), padding.resize(narrow.params, axes, 5), 0)
-    assert_close(wide.state, narrow.state, 0)
+    (narrow,) = trainer.fit("narrow", split, [trainer.candidate(5, 0)])
+    still, moved = trainer.fit("wide", split, [Candidate(7, 0, rate, 0.01, narrow) for rate in (0, 0.01)])
+    assert_close(padding.resize(still.params, hidden_axes(model, split.data)[0], 5), narrow.params, 0)
+    assert all((old != new).all() for old, new in zip(*map(jax.tree.leaves, (still.params, moved.params)), strict=True))
     if model.supervised:
-        before, after = (model.outputs(member.exported(model, split.data, one), INPUTS) for one in (narrow, wide))
-        assert_close(before, after, 1e-6)
-    if width == 7:
-        (trained,), _ = trainer.fit("wide", split, [width], [0], start=lambda _: wide)
-        for old, new in zip(
-            *(jax.tree.leaves(member.unpadded(model, split.data, m)) for m in (wide, trained)), strict=True
-        ):
-            assert (old != new).all()
-        assert_close(trained.params, padding.zero_padding(trained.params, axes, width), 0)
+        assert_close(*(model.outputs(model.export(one.params, split.data), INPUTS) for one in (narrow, still)), 1e-6)
+
+
+def test_taking_units_reorders_them_and_clears_the_rest(model):
+    data = trainer_and_split(model, INPUTS, LABELS)[1].data
+    member = kernels.init(model, 0, 128, 6, data)
+    taken, axes = kernels.take_units(model, member, [4, 0, 2, 1], 3, data), hidden_axes(model, data)[0]
+    before, after = (jax.tree.leaves(one.params)[0] for one in (member, taken))
+    np.testing.assert_array_equal(after[:, :3], before[:, [4, 0, 2]])
+    assert_close(taken.params, padding.zero_padding(taken.params, axes, 3), 0)
+    assert_close(jax.jit(kernels.take_units, static_argnums=0)(model, member, np.array([4, 0, 2]), 3, data), taken, 0)
+
+
+@pytest.mark.parametrize("model", [MLP(), MODELS["deep mlp"]])
+def test_pruning_a_dead_and_a_duplicate_unit_leaves_the_function_as_it_was(model):
+    trainer, split = trainer_and_split(model, INPUTS, LABELS, epochs=20)
+    (learnt,) = trainer.fit("run", split, [trainer.candidate(6, 0)])
+    for layer in learnt.params[: model.depth]:
+        layer.weights[:, 1], layer.weights[:, 4], layer.bias[4] = 0, layer.weights[:, 2], layer.bias[2]
+    smaller = pruned(model, split.data, learnt, 4, INPUTS)
+    assert smaller.params[0].weights.shape == (12, 4)
+    assert_close(*(model.outputs(model.export(one.params, split.data), INPUTS) for one in (learnt, smaller)), 0.01)
+
+
+def test_another_rate_decay_and_length_compile_nothing(kind):
+    rbm_jax.train(INPUTS, LABELS, model=kind, width=8, epochs=2)
+    with counting_compilations() as compiled:
+        rbm_jax.train(INPUTS, LABELS, model=kind, width=8, epochs=3, learning_rate=0.0123, weight_decay=0)
+    assert not compiled
+
+
+def test_a_sweep_over_rates_and_decays_has_a_row_for_each_and_survives_one_that_diverges():
+    lists = {"widths": [2, 20], "learning_rates": [1e-4, 0.05, 1e9], "weight_decays": [0, 1e-3]}
+    result = rbm_jax.sweep(INPUTS, LABELS, model="mlp", epochs=20, layout="vmap", **lists)
+    scores = {(row["width"], row["learning_rate"], row["weight_decay"]): row["score"] for row in result.rows}
+    assert list(scores) == list(itertools.product([2, 20], [1e-4, 0.05], [0, 1e-3]))
+    assert result.record["stacks"] == [[2] * 6 + [20] * 6] and "diverged at rate 1e+09" in str(result)
+    (alone,) = rbm_jax.sweep(
+        INPUTS, LABELS, model="mlp", epochs=20, widths=[2], learning_rate=0.05, weight_decay=0
+    ).rows
+    assert alone["score"] == scores[2, 0.05, 0] > scores[2, 1e-4, 0]
+    assert [entry["learning_rate"] for entry in result.record["curve"]] == [0.05, 0.05] and "0.0001" in str(result)
 
 
 def test_rows_that_fill_up_the_last_batch_have_no_effect(kind):
@@ -105,11 +140,12 @@ def test_a_sweep_reports_every_width_and_seed_and_wider_models_score_better(kind
     assert result.selected_width == 8
 
 
+@pytest.mark.slow
 def test_growing_to_100_units_compiles_the_training_step_at_most_8_times():
-    before = run_block._cache_size()
+    before = fit_stack._cache_size()
     result = rbm_jax.grow(INPUTS, LABELS, recipe="paper", epochs=1, check_every=100, retrain=True)
     assert result.selected_width == 100
-    assert 0 < run_block._cache_size() - before <= 8
+    assert 0 < fit_stack._cache_size() - before <= 8
 
 
 def test_a_saved_model_predicts_and_encodes_as_before(kind, tmp_path):

@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 
+import jax
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -55,11 +57,26 @@ def test_the_custom_model_can_be_swept_grown_and_chosen():
     found = example("custom_model")
     scores = [row["score"] for row in found["result"].rows]
     assert scores[0] < 0.8 and scores[-1] > 0.95
+    images, labels, quick = found["images"], found["labels"], {"max_width": 8, "epochs": 10, "scale": True}
     for search in (rbm_jax.grow, rbm_jax.choose):
-        result = search(
-            found["images"], found["labels"], model=found["Autoencoder"](), max_width=8, epochs=10, scale=True
-        )
-        assert (result.model.predict(found["images"]) == found["labels"]).mean() > 0.9
+        result = search(images[:1400], labels[:1400], model=found["Autoencoder"](), **quick)
+        assert 0.8 < (result.model.predict(images[1400:]) == labels[1400:]).mean() < 1
         assert result.rows[-1]["score"] > 0.85
     with pytest.raises(rbm_jax.Error, match="Save `params` yourself"):
         result.model.save("model.npz")
+
+
+def test_the_kernels_give_the_same_models_as_the_librarys_runs():
+    found = example("kernels")
+    images, labels, data = found["images"], found["labels"], found["rows"].data
+    same = {"inputs": images[:1500], "labels": labels[:1500], "model": "mlp", "epochs": 5, "weight_decay": 1e-4}
+    pairs = [
+        (params, rbm_jax.train(**same, width=width, seed=seed, learning_rate=rate).model.params)
+        for (width, seed, rate), params in zip(found["grid"], found["models"], strict=True)
+    ]
+    # The paper's protocol scores on the test rows, so growth trains on all the others.
+    tuned = {"optimizer": "adam", "schedule": "cosine", "batch_size": 100}
+    same |= tuned | {"model": rbm_jax.MLP(), "recipe": "paper", "test": (images[1500:], labels[1500:])}
+    grown = rbm_jax.grow(**same, learning_rate=0.02, max_width=6, check_every=6).model.params
+    for pair in [*pairs, (rbm_jax.kernels.export(found["model"], found["grown"], data), grown)]:
+        jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours, theirs, atol=2e-4), *pair)

@@ -15,7 +15,7 @@ from rbm_jax.maths import families
 from rbm_jax.maths.layout import Layout
 from rbm_jax.models import density, generative
 from rbm_jax.models.rbm import RBM
-from rbm_jax.training.member import stream_key
+from rbm_jax.training.streams import stream_key
 
 KEY = stream_key(0, 0)
 WIDTH, STEP = 3, 0.25

@@ -2,14 +2,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import all_states, log_joint, random_rbm, total_variation, trainer_and_split, visible_distribution
+from helpers import (
+    all_states,
+    log_joint,
+    random_rbm,
+    total_variation,
+    trained,
+    trainer_and_split,
+    untrained,
+    visible_distribution,
+)
 from scipy.special import expit, logsumexp
 
 from rbm_jax import rbm
 from rbm_jax.maths.jumps import jumping_step
 from rbm_jax.models.rbm import RBM
 from rbm_jax.models.recipes import recipe_values
-from rbm_jax.training import member
+from rbm_jax.training.streams import UPDATES, stream_key
 
 KEY = jax.random.key(0)
 BATCH = np.random.default_rng(0).random((7, 4), np.float32)
@@ -95,16 +104,16 @@ def test_fill_in_gives_the_enumerated_conditional_mean():
 
 def test_the_papers_recipe_is_hintons_update_rule():
     """A float64 loop with the trainer's own noise, past the change of momentum at epoch 5."""
-    values = recipe_values("paper", "rbm", "accuracy", growing=False) | {"epochs": 8}
+    values = recipe_values("paper", "rbm", "accuracy", "train") | {"epochs": 8}
     model = RBM(centred=False, init_std=0.001, features_from="probabilities")
     inputs = np.tile(BATCH[:1], (7, 1))  # Equal rows make the order irrelevant.
     trainer, split = trainer_and_split(model, inputs, None, **values)
-    start = member.exported(model, split.data, trainer.spawn(split, 3, 0))
+    start = untrained(model, split, 3)
     assert 0.0005 < start.weights.std() < 0.002 and not start.visible_bias.any()
     w, a, b = (leaf.astype(np.float64) for leaf in jax.tree.leaves(start))
     dw = da = db = 0
     for epoch in range(8):
-        key = jax.random.fold_in(jax.random.fold_in(member.stream_key(0, member.UPDATES), 3), epoch)
+        key = jax.random.fold_in(jax.random.fold_in(stream_key(0, UPDATES), 3), epoch)
         hidden = expit(inputs @ w + b)
         negative = expit((hidden > np.asarray(jax.random.uniform(jax.random.fold_in(key, 0), (3, 7))).T) @ w.T + a)
         hidden_again, momentum = expit(negative @ w + b), 0.5 if epoch < 5 else 0.9
@@ -112,5 +121,4 @@ def test_the_papers_recipe_is_hintons_update_rule():
         da = momentum * da + 0.1 * (inputs - negative).mean(0)
         db = momentum * db + 0.1 * (hidden - hidden_again).mean(0)
         w, a, b = w + dw, a + da, b + db
-    (trained,), _ = trainer.fit("run", split, [3], [0])
-    assert_close(member.exported(model, split.data, trained), rbm.RBMParams(w, a, b), atol=1e-6)
+    assert_close(trained(trainer, split, [3], [0])[0], rbm.RBMParams(w, a, b), atol=1e-6)

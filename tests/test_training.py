@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from helpers import patterns, random_rbm, trainer_and_split
+from helpers import patterns, random_rbm, trained, trainer_and_split, untrained
 from scipy.special import expit, softmax
 from sklearn.datasets import make_moons
 
@@ -11,9 +11,9 @@ from rbm_jax.maths.rows import Rows
 from rbm_jax.maths.unit_health import idle_units
 from rbm_jax.models.mlp import MLP
 from rbm_jax.search.splits import validation_folds
-from rbm_jax.training import member
+from rbm_jax.training.batches import batch_positions
 from rbm_jax.training.devices import balance
-from rbm_jax.training.order import batch_positions
+from rbm_jax.training.splits import Split, summarise
 
 INPUTS, LABELS = patterns()
 
@@ -32,17 +32,14 @@ def test_the_lectures_recipe_is_summed_gradient_descent_with_a_rate_a_layer(rows
     model = MLP(reduction="sum", standardise=False, layer_rates=(2.0, 0.5), bias_rates=(0.0, 3.0))
     values = {"optimizer": "sgd", "schedule": "constant", "learning_rate": 0.1, "batch_size": batch_size}
     trainer, split = trainer_and_split(model, INPUTS[:rows], LABELS[:rows], epochs=2, **values)
-    w1, b1, w2, b2 = jax.tree.leaves(member.exported(model, split.data, trainer.spawn(split, 3, 0)))
+    w1, b1, w2, b2 = jax.tree.leaves(untrained(model, split, 3))
     for batch in batch_positions(rows, split.data.batch_size, (0, 0), 0, trainer.settings.num_steps(rows)):
         inputs, targets = INPUTS[batch[batch >= 0]].astype(float), np.eye(4)[LABELS[batch[batch >= 0]]]
         hidden = expit(inputs @ w1 + b1)
         delta = targets - softmax(hidden @ w2 + b2, axis=1)
         w1 = w1 + 0.2 * inputs.T @ (delta @ w2.T * hidden * (1 - hidden))
         w2, b2 = w2 + 0.05 * hidden.T @ delta, b2 + 0.3 * delta.sum(0)
-    (trained,), _ = trainer.fit("run", split, [3], [0])
-    for found, expected in zip(
-        jax.tree.leaves(member.exported(model, split.data, trained)), (w1, b1, w2, b2), strict=True
-    ):
+    for found, expected in zip(jax.tree.leaves(trained(trainer, split, [3], [0])), (w1, b1, w2, b2), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -77,17 +74,34 @@ def test_training_stops_when_the_error_is_small_enough():
 def test_early_stopping_keeps_the_best_epoch():
     model, shuffled = MLP(), np.random.default_rng(0).permutation(LABELS)
     trainer, _ = trainer_and_split(model, INPUTS, shuffled, patience=5, epochs=500)
-    split = trainer.split(*validation_folds(Rows(INPUTS, np.arange(300), shuffled), 0, 100)[0], "validation", 4)
-    (kept,), (history,) = trainer.fit("run", split, [16], [0])
-    losses = [entry["validation_loss"] for entry in history]
+    train, held = validation_folds(Rows(INPUTS, np.arange(300), shuffled), 0, 100)[0]
+    split = Split(train, held, "validation", summarise(train, 4, trainer.settings))
+    (kept,) = trainer.fit("run", split, [trainer.candidate(16, 0)])
+    losses = [entry["validation_loss"] for entry in kept.history]
     assert len(losses) == np.argmin(losses) + 6 < 500
-    probs = model.outputs(member.exported(model, split.data, kept), split.held_out.inputs())
+    probs = model.outputs(model.export(kept.params, split.data), split.held_out.inputs())
     assert -np.log(probs[np.arange(60), split.held_out.targets]).mean() == pytest.approx(min(losses), abs=1e-5)
 
 
 def test_any_optax_optimizer_trains():
     optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adagrad(0.5))
     assert rbm_jax.train(INPUTS, LABELS, model="mlp", width=8, epochs=30, optimizer=optimizer).rows[0]["score"] > 0.85
+
+
+def test_lion_has_no_decay_of_its_own():
+    lion = rbm_jax.kernels.Rule("lion").transformation(rbm_jax.kernels.Hyper(0.1, 0.0), 1)
+    weights = np.ones((2, 2), np.float32)
+    assert not lion.update(0 * weights, lion.init(weights), weights)[0].any()
+
+
+def test_a_weight_of_two_counts_as_two_rows_in_the_cost():
+    counts = np.arange(100) % 3
+    given = (
+        (INPUTS[:100], LABELS[:100], np.float32(counts)),
+        (INPUTS[:100].repeat(counts, 0), LABELS[:100].repeat(counts)),
+    )
+    weighted, repeated = (trained(*trainer_and_split(MLP(), *rows, epochs=20), [5], [0]) for rows in given)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), weighted, repeated)
 
 
 def test_two_classes_share_one_sigmoid_output():

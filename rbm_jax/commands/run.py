@@ -14,8 +14,8 @@ from rbm_jax.running.progress_bar import ProgressBar
 from rbm_jax.running.request import Request
 from rbm_jax.storage.run_folder import REPORT_FILE
 from rbm_jax.training.optimizer import UpdateSettings
-from rbm_jax.training.population import ExecutionSettings
 from rbm_jax.training.progress import Progress
+from rbm_jax.training.runtime import ExecutionSettings
 from rbm_jax.training.settings import TrainSettings
 
 
@@ -34,10 +34,10 @@ def flag_groups(command: str) -> list[flags.Group]:
 
 
 def flag_defaults(command: str) -> dict[str, dict[str, Any]]:
-    growing = command in ("grow", "choose")
-    cases = {f"{r} {m}": recipe_values(r, m, "accuracy", growing) for r in RECIPES for m in config.MODELS}
-    likelihood = recipe_values("tuned", "rbm", "likelihood", growing)
-    return {"": config.COMMAND_DEFAULTS.get(command, {})} | cases | {"tuned likelihood": likelihood}
+    stage = "tuned" if command == "choose" else command
+    cases = {f"{r} {m}": recipe_values(r, m, "accuracy", stage) for r in RECIPES for m in config.MODELS}
+    likelihood = recipe_values("tuned", "rbm", "likelihood", stage)
+    return cases | {"tuned likelihood": likelihood}
 
 
 def run(command: str, given: dict[str, Any]) -> None:

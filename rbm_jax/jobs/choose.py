@@ -1,31 +1,104 @@
-"""`choose`: grows along a ladder until the validation curve levels off, then trains the answer."""
+"""`choose`: searches for the width on validation rows, then trains the answer on all the training rows."""
 
+import dataclasses
+import functools
+from typing import Any
+
+from rbm_jax.data.dataset import Dataset
+from rbm_jax.jobs import curves, parts
 from rbm_jax.jobs.comparison import Comparison
-from rbm_jax.jobs.job import Job
-from rbm_jax.jobs.result import conclude, plateau_selection
-from rbm_jax.result import Result
+from rbm_jax.jobs.config import Config
+from rbm_jax.jobs.final import Final, idle_in, retrain, retraining
+from rbm_jax.jobs.record import Findings, report_rows
+from rbm_jax.maths.padding import coarse_capacity_for
+from rbm_jax.search.curve import Rung
 from rbm_jax.search.growth import grow, ladder
+from rbm_jax.search.question import Question
+from rbm_jax.search.scoring import Scorer
+from rbm_jax.search.tuned import TunedSearch
+from rbm_jax.search.tuning import Trial, Tuner
+from rbm_jax.training import devices
+from rbm_jax.training.candidates import Candidate, Learnt
+from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.splits import Split
 
 # With fewer validation rows than this, further folds of the training rows take their turn.
 _LEAST_VALIDATION_ROWS = 2000
-_FINAL_FACTOR = 3
+_LADDER_FINAL_FACTOR = 3
+_TUNED_FINAL_FACTOR = 2
+_GENTLE_RATE = 0.1
+
+Answer = tuple[list[Rung], Final, dict[str, Any]]
 
 
-def run(job: Job) -> Result:
-    plan, progress = job.config.plan, job.runtime.progress
-    splits = job.validation_splits(job.dataset, min(_LEAST_VALIDATION_ROWS, job.config.run.validation_rows))
-    widths, rungs = ladder(plan.max_width), []
-    growth = grow(job.scorer, splits, widths, job.seeds, widths)
-    with Comparison(job, splits) as comparison:
-        for width in widths:
-            progress.begin(f"{width} units", len(job.seeds) * sum(job.trainer.cost(s, [width]) for s in splits))
-            rungs.append(next(growth))
-            verdict = job.judge(rungs)
-            if verdict.levelled:
-                break
-        selected = rungs[widths.index(verdict.width)]
-        final = job.retrain(job.longer(plan.retrain_epochs, _FINAL_FACTOR), selected.width, selected.params)
-        progress.close()
-        compared = comparison.finish(rungs, final[0])
-    selection = plateau_selection(job, verdict) | {"width": verdict.width}
-    return conclude(job, rungs, splits, final, selection=selection, **compared)
+def run(config: Config, dataset: Dataset, runtime: Runtime) -> Findings:
+    splits = parts.validation_splits(config, dataset, min(_LEAST_VALIDATION_ROWS, config.run.validation_rows))
+    whole, question = parts.whole_split(config, dataset), parts.question_for(config, dataset, splits)
+    trainer, scorer = parts.trainer_and_scorer(config, whole, runtime, coarse_capacity_for)
+    search = _by_ladder if config.plan.search == "ladder" else _by_tuning
+    with Comparison(scorer, runtime, splits, whole) as comparison:
+        rungs, final, selection = search(
+            config, Tuner(trainer, scorer, splits, config.seeds, config.tuned), question, whole
+        )
+        runtime.progress.close()
+        more = {"selection": selection} | comparison.finish(rungs, final)
+    return Findings(scorer, splits[0], rungs, curves.rows_of(config, rungs, splits[0]), final, more)
+
+
+def _by_ladder(config: Config, tuner: Tuner, question: Question, whole: Split) -> Answer:
+    trainer, splits, seeds = tuner.trainer, tuner.splits, config.seeds
+    widths, rungs = ladder(config.plan.max_width), []
+    growth = grow(trainer, tuner.scorer, splits, widths, seeds, widths)
+    for width in widths:
+        trainer.runtime.progress.begin(f"{width} units", len(seeds) * sum(trainer.cost(s, [width]) for s in splits))
+        rungs.append(next(growth))
+        report_rows(trainer.runtime, curves.rows_of(config, rungs[-2:], splits[0]), width)
+        selection = curves.plateau_selection(question, rungs)
+        if selection["stopped"] or selection.get("reached"):
+            break
+    chosen = rungs[widths.index(selection["width"])].learnt
+    trainer = retraining(trainer, config.plan.retrain_epochs, _LADDER_FINAL_FACTOR)
+    candidate = trainer.candidate(chosen.width, seeds[0], parent=Learnt(chosen.width, chosen.params))
+    return rungs, retrain(trainer, tuner.scorer, whole, candidate), selection
+
+
+def _by_tuning(config: Config, tuner: Tuner, question: Question, whole: Split) -> Answer:
+    search = TunedSearch(tuner, question, config.plan.max_width, "updates" in config.tuned)
+    answer = search.best(search.run())
+    learnt = _train_on_all(config, tuner, whole, answer, question.tolerance)
+    while (
+        question.is_informative(search.rungs) and (width := _units_at_work(tuner.scorer, whole, learnt)) < learnt.width
+    ):
+        # The others stand in exactly for a constant or duplicate unit, so the model needs no more training.
+        learnt = tuner.parent_for(learnt, whole, width)
+        answer = search.go_on(answer, width, answer.effort)
+    rungs = search.rungs
+    report_rows(tuner.trainer.runtime, curves.rows_of(config, rungs, tuner.splits[0]))
+    point = devices.once(functools.partial(tuner.scorer.evaluate, learnt, whole)) | {"width": learnt.width}
+    selection = curves.plateau_selection(question, rungs, learnt.width)
+    selection |= {"stopped": search.levelled or selection["stopped"], "converged": search.converged}
+    return rungs, Final(learnt, whole, point), selection
+
+
+def _units_at_work(scorer: Scorer, split: Split, learnt: Learnt) -> int:
+    idle = idle_in(scorer, split, learnt, removable=True)
+    return max(1, learnt.width - sum(map(len, idle.values())))
+
+
+def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial, tolerance: float) -> Learnt:
+    """Goes on from the answer. A restart at its full rate can throw a rare solution away, so a gentle one stands by."""
+    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, _TUNED_FINAL_FACTOR * answer.effort)
+    trainer, start = trainer.with_settings(patience=None), dataclasses.replace(answer.learnt[0][0], state=None)
+    candidates = [Candidate(answer.width, config.seeds[0], **tuner.values(answer.setting), parent=start)]
+    if "learning_rate" in config.tuned and config.model.supervised:
+        candidates.append(dataclasses.replace(candidates[0], learning_rate=_GENTLE_RATE * candidates[0].learning_rate))
+    trainer.runtime.progress.begin("final model", trainer.cost(whole, [answer.width] * len(candidates)))
+    usual, *others = trainer.fit(f"final/{answer.name}", whole, candidates, may_diverge=len(candidates) > 1)
+    if not others:
+        return usual
+    seen = dataclasses.replace(whole, held_out=whole.train.at_most(config.run.validation_rows))
+    fits = [
+        point["train_score"]
+        for point in tuner.scorer.points(list(zip(candidates, [usual, *others], strict=True)), seen)
+    ]
+    return usual if usual.sound and fits[0] >= fits[1] - tolerance else others[0]

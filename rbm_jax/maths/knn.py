@@ -23,6 +23,7 @@ _TILE = 32
 _RECHECKED_AT_ONCE = 16
 _THREADS = 4
 _DIRECT_WORK = 1 << 26  # Below this many differences, the products do not repay their compile time.
+_HOST_DISTANCES = 1 << 20
 
 Distances = Callable[[Array], Array]
 
@@ -42,6 +43,9 @@ def nearest_neighbours(
         raise Error(f"References and queries must be tables of one width, not {references.shape} and {queries.shape}.")
     if not 1 <= k <= len(references):
         raise Error(f"k must be between 1 and the {len(references)} references, not {k}.")
+    on_host = isinstance(references, np.ndarray) and isinstance(queries, np.ndarray)
+    if on_host and block_size is None and references.size * len(queries) <= _DIRECT_WORK:
+        return _search_on_host(references, queries, k)
     block_size = block_size or (1024 if jax.default_backend() == "cpu" else 8192)
     # Round sizes let similar problems share one compilation.
     chunk = _round_up(min(block_size, _round_up(len(references), 256)), _TILE)
@@ -74,6 +78,27 @@ def knn_predict(references: Any, targets: Any, queries: Any, k: int = 1) -> np.n
     """Predicts by vote for class numbers, and by the neighbours' mean for real values."""
     found = np.asarray(targets)[np.asarray(nearest_neighbours(references, queries, k))]
     return found.mean(1) if found.dtype.kind == "f" else vote(found)
+
+
+def knn_probabilities(references: Any, classes: Any, queries: Any, k: int, num_classes: int) -> np.ndarray:
+    """Returns each class's share of the neighbours. One more vote, split by the classes' shares, keeps all above 0."""
+    classes = np.asarray(classes)
+    votes = np.tile(np.bincount(classes, minlength=num_classes) / len(classes), (len(queries), 1))
+    np.add.at(votes, (np.arange(len(queries))[:, None], classes[nearest_neighbours(references, queries, k)]), 1)
+    return votes / (k + 1)
+
+
+def _search_on_host(references: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
+    """A small search is over before it would have compiled."""
+    from scipy.spatial.distance import cdist
+
+    found = np.empty((len(queries), k), np.int32)
+    block = max(1, _HOST_DISTANCES // len(references))
+    for start in range(0, len(queries), block):
+        distances = cdist(queries[start : start + block], references, "sqeuclidean")
+        nearest = distances.argmin(1)[:, None] if k == 1 else np.argsort(distances, 1, kind="stable")[:, :k]
+        found[start : start + block] = nearest
+    return found
 
 
 def _head(found: Any, count: int) -> Any:

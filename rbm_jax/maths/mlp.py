@@ -34,6 +34,7 @@ ACTIVATIONS: dict[str, tuple[Function, Function]] = {
 }
 # The cost that makes each output activation's delta equal to target - output.
 COSTS = {"linear": "sse", "sigmoid": "cross_entropy", "softmax": "cross_entropy"}
+_RUN = 1 << 16
 
 
 class Layer(struct.PyTreeNode):
@@ -106,6 +107,19 @@ def _activate(activation: Activation, x: Array) -> tuple[Array, Array]:
     outs, slopes = zip(*(_activate(one, x) for one in activation), strict=True)
     choice = [turn == index for index in range(len(activation))]
     return jnp.select(choice, outs), jnp.select(choice, slopes)
+
+
+def activate_on_host(activation: Activation, x: np.ndarray) -> np.ndarray:
+    """Returns f(x). The values go through in runs of one length, so that no width compiles anew."""
+    if isinstance(activation, tuple):
+        return np.choose(np.arange(x.shape[-1]) % len(activation), [activate_on_host(one, x) for one in activation])
+    runs = np.resize(x.astype(np.float32), (-(-x.size // _RUN), _RUN))
+    return np.concatenate([_activate_run(activation, run) for run in runs])[: x.size].reshape(x.shape)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _activate_run(activation: Activation, x: Array) -> Array:
+    return _activate(activation, x)[0]
 
 
 def _propagate(

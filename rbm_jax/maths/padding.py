@@ -1,6 +1,7 @@
 """Padded pytrees: a model of some width lives in arrays sized for a larger capacity.
 
-`axes` is a pytree like the parameters whose leaves are `HiddenAxes`.
+`axes` is a pytree like the parameters whose leaves are `HiddenAxes`. Except for `resize`, the functions take
+traced values as well as NumPy's, and leave the latter on the host.
 """
 
 import dataclasses
@@ -8,10 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
-
-from rbm_jax.errors import Error
 
 MIN_CAPACITY = 16
 
@@ -33,28 +33,16 @@ def capacity_for(width: int) -> int:
 
 
 def coarse_capacity_for(width: int) -> int:
-    """Skips 24 and 48. In a short training, a compilation costs more than that padding."""
-    return {24: 32, 48: 64}.get(capacity := capacity_for(width), capacity)
+    """Skips 24, 48 and 96. In a short training, a compilation costs more than that padding."""
+    return {24: 32, 48: 64, 96: 128}.get(capacity := capacity_for(width), capacity)
 
 
-def find_hidden_axes(narrow: PyTree, wide: PyTree) -> PyTree:
-    """Returns the axes along which two capacities of one model differ."""
-    return jax.tree.map(
-        lambda a, b: HiddenAxes(tuple(axis for axis in range(a.ndim) if a.shape[axis] != b.shape[axis])),
-        narrow,
-        wide,
-    )
+def _numpy_for(*values: Any) -> Any:
+    return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
-def capacity_of(tree: PyTree, axes: PyTree) -> int:
-    for leaf, hidden in zip(jax.tree.leaves(tree), jax.tree.leaves(axes), strict=True):
-        if hidden.axes:
-            return leaf.shape[hidden.axes[0]]
-    raise Error("None of the model's parameters has an axis whose length is the capacity given to init.")
-
-
-def is_active(leaf: Any, hidden: HiddenAxes, width: Any) -> Any:
-    """Returns which entries of `leaf` belong to the first `width` units. `width` may be traced."""
+def _is_active(leaf: Any, hidden: HiddenAxes, width: Any) -> Any:
+    """Returns which entries of `leaf` belong to the first `width` units."""
     active = np.True_
     for axis in hidden.axes:
         active = (width > np.indices(leaf.shape, sparse=True)[axis]) & active
@@ -62,25 +50,40 @@ def is_active(leaf: Any, hidden: HiddenAxes, width: Any) -> Any:
 
 
 def zero_padding(tree: PyTree, axes: PyTree, width: Any) -> PyTree:
-    return jax.tree.map(lambda leaf, hidden: leaf * is_active(leaf, hidden, width) if hidden.axes else leaf, tree, axes)
+    return jax.tree.map(lambda leaf, units: leaf * _is_active(leaf, units, width) if units.axes else leaf, tree, axes)
+
+
+def keep_units(old: PyTree, fresh: PyTree, axes: PyTree, width: Any) -> PyTree:
+    """Takes the first `width` units, and all that belongs to no unit, from `old`; the rest from `fresh`."""
+
+    def keep(old: Any, fresh: Any, hidden: HiddenAxes) -> Any:
+        return _numpy_for(old, fresh, width).where(_is_active(old, hidden, width), old, fresh)
+
+    return jax.tree.map(keep, old, fresh, axes)
+
+
+def take_units(tree: PyTree, axes: PyTree, order: Any) -> PyTree:
+    """Returns the units that `order` names, in that order."""
+
+    def take(leaf: Any, hidden: HiddenAxes) -> Any:
+        for axis in hidden.axes:
+            leaf = _numpy_for(leaf, order).take(leaf, order, axis)
+        return leaf
+
+    return jax.tree.map(take, tree, axes)
+
+
+def fitted_into(leaf: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Cuts an array to `shape`, or pads it with zeros."""
+    shared = tuple(slice(min(old, new)) for old, new in zip(leaf.shape, shape, strict=True))
+    resized = np.zeros(shape, leaf.dtype)
+    resized[shared] = np.asarray(leaf)[shared]
+    return resized
 
 
 def resize(tree: PyTree, axes: PyTree, size: int) -> PyTree:
-    """Cuts, or pads with zeros, every hidden axis to `size`. Returns NumPy arrays."""
-
-    def resize_leaf(leaf: Any, hidden: HiddenAxes) -> np.ndarray:
-        shape = hidden.resized(leaf.shape, size)
-        shared = tuple(slice(min(old, new)) for old, new in zip(leaf.shape, shape, strict=True))
-        resized = np.zeros(shape, leaf.dtype)
-        resized[shared] = np.asarray(leaf)[shared]
-        return resized
-
-    return jax.tree.map(resize_leaf, tree, axes)
-
-
-def keep_units(old: PyTree, fresh: PyTree, axes: PyTree, width: int) -> PyTree:
-    """Takes the first `width` units, and all that belongs to no unit, from `old`; the rest from `fresh`."""
-    return jax.tree.map(lambda a, b, hidden: np.where(is_active(a, hidden, width), a, b), old, fresh, axes)
+    """Gives every hidden axis this size, on the host."""
+    return jax.tree.map(lambda leaf, hidden: fitted_into(leaf, hidden.resized(leaf.shape, size)), tree, axes)
 
 
 def draw_by_unit(draw: Callable[..., Array], key: PRNGKeyArray, shape: tuple[int, int]) -> Array:

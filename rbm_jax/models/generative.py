@@ -16,7 +16,7 @@ from rbm_jax.maths.likelihood import AnnealedEstimate
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.rows import Rows
 from rbm_jax.models import density
-from rbm_jax.training.member import SCORING, stream_key
+from rbm_jax.training.streams import SCORING, stream_key
 
 _LANDMARKS = 512
 _FEWEST_CHAINS = 128

@@ -1,6 +1,7 @@
 """The MLP behind the model protocol. Its gradient is the hand-written back-propagation."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from rbm_jax.errors import Error
 from rbm_jax.maths import mlp
 from rbm_jax.maths.mlp import Activation, Layer, MLPParams, Network
+from rbm_jax.maths.pruning import eliminate
 from rbm_jax.maths.rows import Rows
 from rbm_jax.settings import SettingError, check_settings, setting
 from rbm_jax.training.protocol import Batch, DataSummary, Model
@@ -25,6 +27,7 @@ class MLP(Model):
     """A multi-layer perceptron. The defaults are the tuned recipe's."""
 
     supervised = True
+    inert_padding = True
 
     depth: int = setting(1, "How many hidden layers have the searched width.", at_least=1)
     fixed_layers: tuple[int, ...] = setting((), "Widths of further hidden layers, above those.", at_least=1)
@@ -70,7 +73,8 @@ class MLP(Model):
 
     def num_outputs(self, data: DataSummary) -> int:
         """Two classes share one sigmoid output, as in the lecture."""
-        return 1 if self.output_activation == "sigmoid" and data.num_outputs == 2 else data.num_outputs
+        shared = self.output_activation == "sigmoid" and data.has_classes and data.num_outputs == 2
+        return 1 if shared else data.num_outputs
 
     def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> MLPParams:
         sizes = data.num_features, *[capacity] * self.depth, *self.fixed_layers, self.num_outputs(data)
@@ -85,15 +89,15 @@ class MLP(Model):
     def _input_map(self, data: DataSummary) -> tuple[Any, Any]:
         """Returns the centre and the gain: training sees (inputs - centre) * gain."""
         if not self.standardise:
-            return 0 * data.mean, 1.0
-        total = data.variance.sum()
+            return 0 * data.mean, 0 * data.mean + 1
+        total = (data.variance / data.unit**2).sum()
         total = total + (total == 0)
-        return data.mean, (total.clip(*_TOTAL_VARIANCE) / total) ** 0.5
+        return data.mean, (total.clip(*_TOTAL_VARIANCE) / total) ** 0.5 / data.unit + 0 * data.mean
 
     def standardised(self, first: Layer, data: DataSummary) -> Layer:
         """Returns the first layer that does in training what `first` does to the inputs as they are."""
         centre, gain = self._input_map(data)
-        return Layer(first.weights / gain, first.bias + centre @ first.weights)
+        return Layer(first.weights / gain[:, None], first.bias + centre @ first.weights)
 
     def _targets(self, batch: Batch) -> Array:
         if not batch.data.has_classes:
@@ -109,7 +113,7 @@ class MLP(Model):
             inputs = (inputs - centre) * gain
         targets = (self._targets(batch) - data.target_mean) / data.target_scale
         masks = [mask if layer < self.depth else None for layer in range(len(params) - 1)]
-        weights = batch.weights if self.reduction == "mean" else jnp.sign(batch.weights)
+        weights = batch.weights if self.reduction == "mean" else batch.weights * (batch.weights > 0).sum()
         return mlp.backprop(self.network, params, inputs, targets, masks, weights), state
 
     def rates(self, params: MLPParams) -> MLPParams:
@@ -120,15 +124,32 @@ class MLP(Model):
         """Silences the new units' outgoing weights, so that growth leaves the function as it was."""
 
         def silenced(layer: Layer) -> Layer:
-            is_old = np.arange(len(layer.weights)) < old_width
+            is_old = old_width > np.arange(len(layer.weights))
             return layer.replace(weights=layer.weights * is_old[:, None])
 
         return tuple(silenced(layer) if 1 <= n <= self.depth else layer for n, layer in enumerate(params))
 
+    def prune(
+        self, params: MLPParams, width: int, inputs: np.ndarray, data: DataSummary
+    ) -> tuple[MLPParams, np.ndarray]:
+        """Layer by layer, the units that stay take over the others' outgoing weights, by least squares."""
+        centre, gain = self._input_map(data)
+        layers, below = list(params), (inputs - centre) * gain
+        for number in range(self.depth):
+            layer, above = layers[number : number + 2]
+            hidden = mlp.activate_on_host(self.network.hidden[number], below @ layer.weights + layer.bias)
+            kept, outgoing, shift = eliminate(hidden, above.weights, width)
+            # Every layer keeps other units, so each is sorted to put its own first.
+            order = np.r_[kept, np.setdiff1d(np.arange(len(outgoing)), kept)]
+            layers[number] = Layer(layer.weights[:, order], layer.bias[order])
+            layers[number + 1] = Layer(outgoing[order], above.bias + shift)
+            below = hidden[:, order]
+        return tuple(layers), np.arange(width)
+
     def export(self, params: MLPParams, data: DataSummary) -> MLPParams:
         """Undoes the standardising of the inputs, and of real-valued targets."""
         (first, *middle, last), (centre, gain) = params, self._input_map(data)
-        first = Layer(first.weights * gain, first.bias - centre @ first.weights * gain)
+        first = Layer(first.weights * gain[:, None], first.bias - (centre * gain) @ first.weights)
         last = Layer(last.weights * data.target_scale, last.bias * data.target_scale + data.target_mean)
         return first, *middle, last
 
@@ -141,11 +162,36 @@ class MLP(Model):
     def features(self, params: MLPParams, inputs: Array) -> Array:
         return mlp.last_hidden(self.network, params, inputs)
 
+    def activations_of(self, params: MLPParams, inputs: Array) -> Array:
+        """Returns the last layer of the searched width."""
+        network = Network(self.network.hidden[: self.depth])
+        return mlp.last_hidden(network, params[: self.depth + 1], inputs)
+
     def monitor(self, params: MLPParams, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
         """The loss is the mean cost of a pattern."""
         return {"loss": batch.weights @ mlp.cost(self.network, params, batch.inputs, self._targets(batch))}
 
     def check_data(self, rows: Rows) -> None:
         super().check_data(rows)
-        if not rows.has_classes and self.output_activation != "linear":
+        if rows.multilabel and self.output_activation != "sigmoid":
+            raise Error(f"Several labels a row need sigmoid outputs, not {self.output_activation}.")
+        if not (rows.has_classes or rows.multilabel) and self.output_activation != "linear":
             raise Error(f"Regression needs linear outputs with the sum of squares, not {self.output_activation}.")
+
+    def to_arrays(self, params: MLPParams) -> tuple[dict[str, Any], dict[str, Any]]:
+        if not all(isinstance(name, str) for name in self.activations):
+            return super().to_arrays(params)
+        arrays = {f"{name}_{n}": array for n, layer in enumerate(params) for name, array in vars(layer).items()}
+        names = "depth", "fixed_layers", "activations", "output_activation"
+        return arrays, {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_arrays(
+        cls, take: Callable[..., Any], settings: dict[str, Any], num_features: int
+    ) -> tuple["MLP", MLPParams, int]:
+        model, layers, size = cls(**settings), [], num_features
+        for number in range(len(model.network.hidden) + 1):
+            weights = take(f"weights_{number}", size, None)
+            size = weights.shape[1]
+            layers.append(Layer(weights, take(f"bias_{number}", size)))
+        return model, tuple(layers), len(layers[0].bias)

@@ -26,8 +26,12 @@ _LECTURE_MLP = {
 }
 
 
-def recipe_values(recipe: str, model: str, score: str, growing: bool) -> dict[str, Any]:
-    """Returns the values for a model of kind "rbm", "mlp" or "custom"."""
+def recipe_values(recipe: str, model: str, score: str, stage: str, legacy: bool = False) -> dict[str, Any]:
+    """Returns the values for a model of kind "rbm", "mlp" or "custom".
+
+    `stage` is the command or, for `choose`, its search. `legacy` gives those of a version 1 folder.
+    """
+    growing = stage in ("grow", "ladder", "tuned")
     values: dict[str, Any]
     match recipe, model, score:
         case "paper", "rbm", _:

@@ -13,8 +13,9 @@ from rbm_jax.jobs import config
 from rbm_jax.report import text
 from rbm_jax.running.flagfile import is_plain
 from rbm_jax.running.request import Prepared, Request
-from rbm_jax.training.population import ExecutionSettings
-from rbm_jax.training.protocol import Batch, summarise
+from rbm_jax.training.protocol import Batch
+from rbm_jax.training.runtime import ExecutionSettings
+from rbm_jax.training.splits import summarise
 
 Identity = dict[str, Any]
 
@@ -58,7 +59,7 @@ def _code_digest(prepared: Prepared) -> str:
     """Tells a caller's own models and optimizers apart by what they compute, since their names say little."""
     model, optimizer, dataset = prepared.config.model, prepared.config.update.optimizer, prepared.datasets[0]
     rows = dataset.train.at_most(2)
-    data = summarise(rows, len(dataset.schema.classes or ()), len(rows))
+    data = summarise(rows, len(dataset.schema.classes or ()), prepared.config.training)
 
     def step(key: jax.Array, batch: Batch) -> Any:
         params, state = model.init(key, 16, batch.data), model.init_state(key, 16, batch.data)

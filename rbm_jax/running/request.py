@@ -20,9 +20,8 @@ from rbm_jax.running.flagfile import as_flags, is_plain
 from rbm_jax.settings import SettingError
 from rbm_jax.training.journal import Journal
 from rbm_jax.training.optimizer import UpdateSettings
-from rbm_jax.training.population import ExecutionSettings
 from rbm_jax.training.progress import Progress
-from rbm_jax.training.runtime import Runtime
+from rbm_jax.training.runtime import ExecutionSettings, Runtime
 from rbm_jax.training.settings import TrainSettings
 
 _PATHS = ("data", "data_dir", "test_data", "init_from")

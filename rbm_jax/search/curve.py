@@ -5,9 +5,9 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import PyTree
 
 from rbm_jax.search.scoring import Point
+from rbm_jax.training.candidates import Learnt
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -16,11 +16,13 @@ class Rung:
 
     Attributes:
       points: indexed by split, then by seed.
-      params: the unpadded training parameters of the first split's first seed.
+      learnt: the first split's first seed.
+      setting: its "learning_rate" and "weight_decay", in a run that varies them.
     """
 
     points: list[list[Point]]
-    params: PyTree
+    learnt: Learnt
+    setting: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def width(self) -> int:

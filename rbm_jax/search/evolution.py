@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import PyTree
 
 from rbm_jax.errors import DivergedError
-from rbm_jax.training import member
-from rbm_jax.training.member import Member
-from rbm_jax.training.trainer import Split, Trainer
-from rbm_jax.training.watch import measure, watched_batch
+from rbm_jax.training.shapes import shapes_at
+from rbm_jax.training.splits import Split
+from rbm_jax.training.trainer import Trainer
+from rbm_jax.training.watch import Monitor
 
 _MUTATION = 1.0  # The standard deviation of a change in log rate.
 
@@ -25,26 +25,16 @@ def evolve_rates(
     best quarter survive, and the rest are replaced by their crossed and mutated children.
     """
     trainer = dataclasses.replace(trainer, layout="vmap")
-    journal, founder = trainer.runtime.journal, trainer.spawn(split, width, seed)
-    rates, tree = jax.tree.flatten(founder.rates)
-    batch, rng = watched_batch(split.held_out, split.data), np.random.default_rng(seed)
-
-    def loss(one: Member) -> float:
-        with np.errstate(all="ignore"):
-            params = member.exported(trainer.model, split.data, one)
-        return float(measure(trainer.model, params, batch)["loss"])
+    journal, monitor = trainer.runtime.journal, Monitor(trainer.model, split, trainer.settings)
+    rates, tree = jax.tree.flatten(trainer.model.rates(shapes_at(trainer.model, split.data, width)[0]))
+    rng = np.random.default_rng(seed)
 
     def losses(genes: np.ndarray) -> np.ndarray:
-        members, _ = trainer.fit(
-            "generation",
-            split,
-            [width] * size,
-            [seed] * size,
-            may_diverge=True,
-            start=lambda number: founder.replace(rates=jax.tree.unflatten(tree, genes[number])),
-        )
+        candidates = [trainer.candidate(width, seed, rates=tree.unflatten(one)) for one in genes]
+        trained = trainer.fit("generation", split, candidates, may_diverge=True)
         journal.write({}, drop=["generation"])
-        return np.nan_to_num([loss(one) for one in members], nan=np.inf, posinf=np.inf)
+        found = [monitor.measures(one)["validation_loss"] if one.sound else np.inf for one in trained]
+        return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
 
     trainer.runtime.progress.begin("evolve", generations * trainer.cost(split, [width] * size))
     parents, best_losses = np.array([rates]), []

@@ -1,6 +1,7 @@
 """Grows models through a list of widths, keeping what they have learnt (the paper's section 3)."""
 
 from collections.abc import Container, Iterator, Sequence
+from typing import Any
 
 import jax
 
@@ -8,9 +9,9 @@ from rbm_jax.maths.padding import capacity_for
 from rbm_jax.search import memory
 from rbm_jax.search.curve import Rung
 from rbm_jax.search.scoring import Scorer
-from rbm_jax.training import member
-from rbm_jax.training.member import Member
-from rbm_jax.training.trainer import Split
+from rbm_jax.training.candidates import Learnt
+from rbm_jax.training.splits import Split
+from rbm_jax.training.trainer import Trainer
 
 
 def ladder(max_width: int) -> list[int]:
@@ -22,6 +23,7 @@ def ladder(max_width: int) -> list[int]:
 
 
 def grow(
+    trainer: Trainer,
     scorer: Scorer,
     splits: Sequence[Split],
     widths: Sequence[int],
@@ -29,31 +31,30 @@ def grow(
     scored: Container[int],
 ) -> Iterator[Rung]:
     """Yields a rung at each `scored` width. The caller stops the growth by leaving the loop."""
-    trainer, journal = scorer.trainer, scorer.trainer.runtime.journal
-    memory.check_fits(scorer, splits[0], widths[-1], len(seeds))
-
-    def train(number: int, split: Split, width: int) -> list[Member]:
-        def widened(seed_number: int) -> Member:
-            (narrow,) = trainer.restore(split, [journal.records["grown"]["members"][number][seed_number]])
-            return member.widen(trainer.model, split.data, narrow, trainer.spawn(split, width, seeds[seed_number]))
-
-        start = widened if "grown" in journal.records else None
-        return trainer.fit(f"growing/{number}", split, [width] * len(seeds), seeds, start=start, shuffle=width)[0]
-
+    model, journal = trainer.model, trainer.runtime.journal
+    memory.check_fits(scorer, splits[0], trainer.runtime.memory, widths[-1], len(seeds))
+    stored = journal.records.get("grown", {"width": 0, "members": [[None] * len(seeds)] * len(splits)})
+    parents = [
+        [arrays and Learnt.from_arrays(model, split.data, stored["width"], arrays) for arrays in members]
+        for split, members in zip(splits, stored["members"], strict=True)
+    ]
     for width in widths:
-        if width > journal.records.get("grown", {"width": 0})["width"]:
-            trained = [train(number, split, width) for number, split in enumerate(splits)]
-            leaves = [[jax.tree.leaves(one) for one in members] for members in trained]
-            records: dict[str, dict[str, object]] = {"grown": {"width": width, "members": leaves}}
+        name = f"rung/{width}"
+        if width <= stored["width"]:
+            trainer.runtime.progress.skip(len(seeds) * sum(trainer.cost(split, [width]) for split in splits))
+            record = journal.records.get(name)
+        else:
+            trained = []
+            for number, split in enumerate(splits):
+                pairs = zip(seeds, parents[number], strict=True)
+                candidates = [trainer.candidate(width, seed, parent=parent) for seed, parent in pairs]
+                parents[number] = trainer.fit(f"growing/{number}", split, candidates, shuffle=width)
+                trained.append(list(zip(candidates, parents[number], strict=True)))
+            records: dict[str, Any] = {"grown": {"width": width, "members": [[p.arrays() for p in s] for s in parents]}}
             if width in scored:
-                records[f"rung/{width}"] = {
-                    "points": [scorer.points(*pair) for pair in zip(trained, splits, strict=True)],
-                    "params": jax.tree.leaves(member.unpadded(trainer.model, splits[0].data, trained[0][0])),
-                }
+                points = list(map(scorer.points, trained, splits))
+                record = records[name] = {"points": points, "params": jax.tree.leaves(parents[0][0].params)}
             journal.write(records, drop=[f"growing/{number}" for number in range(len(splits))])
             journal.tick()
-        else:
-            trainer.runtime.progress.skip(len(seeds) * sum(trainer.cost(split, [width]) for split in splits))
-        if width in scored:
-            record = journal.records[f"rung/{width}"]
-            yield Rung(record["points"], trainer.restore_params(splits[0], record["params"]))
+        if width in scored and record:
+            yield Rung(record["points"], Learnt.from_arrays(model, splits[0].data, width, record["params"]))

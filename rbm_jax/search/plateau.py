@@ -28,8 +28,14 @@ class Verdict:
     levelled: bool
 
 
-def judge(widths: Sequence[int], examples: Sequence[np.ndarray], tolerance: float, least_noise: float) -> Verdict:
-    """Judges rising `widths`, each with scores of shape (seeds, rows) on the same rows."""
+def judge(
+    widths: Sequence[int],
+    examples: Sequence[np.ndarray],
+    tolerance: float,
+    least_noise: float,
+    answer: int | None = None,
+) -> Verdict:
+    """Judges rising `widths`, each with scores of shape (seeds, rows) on the same rows. `answer` sets the width."""
     scores = np.array([one.mean() for one in examples])
 
     def noise(one: np.ndarray, other: np.ndarray) -> float:
@@ -46,6 +52,7 @@ def judge(widths: Sequence[int], examples: Sequence[np.ndarray], tolerance: floa
         for number, one in enumerate(examples)
         if plateau - scores[number] + min(noise(top, one), 0.6 * tolerance) <= tolerance or number == best
     )
+    chosen = chosen if answer is None else widths.index(answer)
 
     def is_alike(number: int) -> bool:
         return abs(scores[number] - scores[chosen]) <= 2 * noise(examples[number], examples[chosen])

@@ -1,85 +1,92 @@
-"""Scores trained models example by example, so that two of them can be compared in pairs."""
+"""Scores trained models on held-out rows: by their own outputs, or by k-NN on their features."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import PyTree
 
-from rbm_jax.maths.knn import knn_predict
+from rbm_jax.maths.knn import knn_predict, knn_probabilities
 from rbm_jax.maths.rows import Rows
-from rbm_jax.training import devices, member
-from rbm_jax.training.member import Member
-from rbm_jax.training.population import step_cost
-from rbm_jax.training.protocol import Method
-from rbm_jax.training.trainer import Split, Trainer
+from rbm_jax.maths.scores import Score
+from rbm_jax.training import devices
+from rbm_jax.training.candidates import Candidate, Learnt
+from rbm_jax.training.feed import Feed
+from rbm_jax.training.planner import step_cost
+from rbm_jax.training.protocol import Method, Model
+from rbm_jax.training.shapes import for_scoring
+from rbm_jax.training.splits import Split
+from rbm_jax.training.streams import SCORING, stream_key
 
-BY_LABELS = ("accuracy", "r2")
-SCORES = (*BY_LABELS, "likelihood", "reconstruction")
 _TRAINING_ROWS_SCORED = 10_000
 
-#: One member's "width", "seed", "num_params" and per-example "examples", and any of "train_score",
+#: One model's "width", "seed", "num_params" and per-example "examples", and any of "train_score",
 #: "likelihood" and "history". A plain dict, so that the journal can hold it.
 Point = dict[str, Any]
 
 
-def example_scores(predictions: np.ndarray, rows: Rows) -> np.ndarray:
-    """Returns one number a row, whose mean is the accuracy or R²."""
-    assert rows.targets is not None
-    if rows.has_classes:
-        return predictions == rows.targets
-    targets = rows.targets.astype(np.float64)
-    variance = targets.var(0)
-    return 1 - ((predictions - targets) ** 2 / np.where(variance > 0, variance, 1.0)).mean(1)
-
-
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    trainer: Trainer
-    score: str
+    model: Model
+    score: Score
+    feed: Feed
     neighbours: int
     max_references: int
 
-    def by_neighbours(self, encode: Callable[[Rows], np.ndarray], split: Split) -> np.ndarray:
-        """Returns the held-out rows' scores under k-NN on the training rows' features."""
-        references = split.train.at_most(self.max_references)
-        predictions = knn_predict(encode(references), references.targets, encode(split.held_out), self.neighbours)
-        return example_scores(predictions, split.held_out)
+    def by_neighbours(self, encode: Callable[[Rows], np.ndarray], split: Split, rows: Rows) -> np.ndarray:
+        """Returns what k-NN on the training rows' features predicts for `rows`."""
+        known = split.train.at_most(self.max_references)
+        search = encode(known), known.targets, encode(rows), self.neighbours
+        if self.score.probabilistic and known.has_classes:
+            return knn_probabilities(*search, split.data.num_outputs)
+        return knn_predict(*search)
 
-    def evaluate(self, params: PyTree, split: Split, device: Any) -> dict[str, Any]:
-        if self.score in BY_LABELS:
-            return self.by_labels(params, split, device)
-        if self.score == "reconstruction":
-            errors = Method(self.trainer.model, "reconstruction_error")
-            return {"examples": -self.trainer.runtime.feed.map(errors, params, split.held_out, device)}
-        key = member.stream_key(0, member.SCORING)
-        examples, details = self.trainer.model.log_likelihood(params, split.held_out.inputs(), split.train, key)
-        return {"examples": examples, "likelihood": details}
+    def evaluate(self, learnt: Learnt, split: Split, device: Any = None) -> dict[str, Any]:
+        probe = _Probe(self, self.model.export(learnt.params, split.data), learnt.width, split, device)
+        found = self.score.measure(probe, split.held_out)
+        if self.model.supervised and self.score.needs:
+            on_training_rows = self.score.measure(probe, split.train.at_most(_TRAINING_ROWS_SCORED))
+            found["train_score"] = float(on_training_rows["examples"].mean())
+        return found | {"num_params": self.model.num_params(probe.params)}
 
-    def by_labels(self, params: PyTree, split: Split, device: Any) -> dict[str, Any]:
-        model = self.trainer.model
-        readout = model.readout(params)
+    def points(self, trained: Sequence[tuple[Candidate, Learnt]], split: Split) -> list[Point]:
+        def point(pair: tuple[Candidate, Learnt], device: Any) -> Point:
+            candidate, learnt = pair
+            history = {"history": list(learnt.history)} if learnt.history else {}
+            return {"width": learnt.width, "seed": candidate.seed} | self.evaluate(learnt, split, device) | history
 
-        def outputs(rows: Rows) -> np.ndarray:
-            return self.trainer.runtime.feed.map(Method(model, "outputs"), readout, rows, device)
+        return devices.spread(point, trained, [step_cost(learnt.width) for _, learnt in trained])
 
-        def predicted(rows: Rows) -> np.ndarray:
-            return example_scores(outputs(rows).argmax(1) if rows.has_classes else outputs(rows), rows)
 
-        if not model.supervised:
-            return {"examples": self.by_neighbours(outputs, split)}
-        train_score = float(predicted(split.train.at_most(_TRAINING_ROWS_SCORED)).mean())
-        return {"examples": predicted(split.held_out), "train_score": train_score}
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Probe:
+    """Answers a score's questions about one model, given its exported parameters."""
 
-    def points(self, members: Sequence[Member], split: Split) -> list[Point]:
-        def point(one: Member, device: Any) -> Point:
-            params = member.exported(self.trainer.model, split.data, one)
-            size = {
-                "width": int(one.width),
-                "seed": int(one.seed),
-                "num_params": self.trainer.model.num_params(params),
-            }
-            return size | self.evaluate(params, split, device)
+    scorer: Scorer
+    params: PyTree
+    width: int
+    split: Split
+    device: Any
 
-        return devices.spread(point, members, [step_cost(one.width) for one in members])
+    @functools.cached_property
+    def _padded(self) -> PyTree:
+        return for_scoring(self.scorer.model, self.split.data, self.params, self.width)
+
+    def _map(self, method: str, params: PyTree, rows: Rows) -> np.ndarray:
+        return self.scorer.feed.map(Method(self.scorer.model, method), params, rows, self.device)
+
+    def outputs(self, rows: Rows) -> np.ndarray:
+        model = self.scorer.model
+        outputs = functools.partial(self._map, "outputs", model.readout(self._padded))
+        if model.supervised:
+            return outputs(rows)
+        used = slice(self.width if model.inert_padding else None)
+        return self.scorer.by_neighbours(lambda some: outputs(some)[:, used], self.split, rows)
+
+    def log_likelihood(self, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
+        return self.scorer.model.log_likelihood(self.params, rows.inputs(), self.split.train, stream_key(0, SCORING))
+
+    def reconstruction_error(self, rows: Rows) -> np.ndarray:
+        return self._map("reconstruction_error", self._padded, rows)

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import PyTree
 
 from rbm_jax.maths.rows import Rows
-from rbm_jax.training.member import INIT, stream_key
 from rbm_jax.training.protocol import Batch, DataSummary, Model
+from rbm_jax.training.streams import INIT, stream_key
 
 _WIDTH, _CAPACITY = 5, 16
 _TOLERANCE = 1e-4

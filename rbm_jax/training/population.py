@@ -1,49 +1,39 @@
-"""Members on their devices, laid out for speed. No layout changes a member's random draws."""
+"""Stacks of members on their devices. No layout changes a member's random draws."""
 
-import collections
 import contextlib
-import copy
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from rbm_jax.maths import padding
-from rbm_jax.maths.rows import Rows
-from rbm_jax.settings import check_settings, setting
-from rbm_jax.training import devices
-from rbm_jax.training.epoch import Block, run_block
-from rbm_jax.training.feed import Feed
-from rbm_jax.training.member import Member
-from rbm_jax.training.optimizer import UpdateSettings
-from rbm_jax.training.protocol import DataSummary, Model
+from rbm_jax.training import devices, kernels
+from rbm_jax.training.batches import Minibatches
+from rbm_jax.training.feed import put
+from rbm_jax.training.kernels import Member
+from rbm_jax.training.optimizer import Hyper
+from rbm_jax.training.planner import Stack
+from rbm_jax.training.protocol import Model
 
-
-@dataclasses.dataclass(frozen=True)
-class ExecutionSettings:
-    """How a run uses the hardware. These change its results only by rounding."""
-
-    layout: str = setting(
-        "auto",
-        "vmap trains models of one capacity as a stack, and serial trains each alone in a thread. "
-        "auto is serial on a CPU and vmap elsewhere.",
-        choices=("auto", "vmap", "serial"),
-    )
-    data_parallel: bool = setting(False, "Split every batch over all devices, for one large model.")
-    memory_gb: float | None = setting(
-        None, "The memory to plan for on each device. By default, 60% of what it has.", above=0
-    )
-
-    def __post_init__(self) -> None:
-        check_settings(self)
+# On a CPU the cores are busy with other models, so splitting a step's element-wise loops among them only costs.
+_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_prefer_vector_width": 512}
 
 
-def step_cost(width: int) -> int:
-    """Returns the relative cost of an update. The visible side costs about as much as 16 units."""
-    return padding.capacity_for(width) + 16
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=_CPU_OPTIONS)
+def fit_stack(
+    model: Model, by_rows: NamedSharding | None, members: Member, hyper: Hyper, rows: Minibatches, steps: Any
+) -> tuple[Member, kernels.Info]:
+    """Trains one member or a stack of them. `by_rows` splits every batch over devices."""
+    if by_rows is not None:
+        rows = rows.replace(index=jax.lax.with_sharding_constraint(rows.index, by_rows))
+
+    def fit(member: Member, hyper: Hyper) -> tuple[Member, kernels.Info]:
+        return kernels.fit(model, member, rows, hyper, steps)
+
+    return (jax.vmap(fit) if members.width.ndim else fit)(members, hyper)
 
 
 @contextlib.contextmanager
@@ -61,80 +51,64 @@ def _older_partitioner() -> Iterator[None]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Group:
-    numbers: list[int]
-    sharding: jax.sharding.Sharding
-
-
 class Population:
-    def __init__(self, members: Sequence[Member], execution: ExecutionSettings) -> None:
-        layout = execution.layout
-        self._stacked = layout == "vmap" or (layout == "auto" and jax.default_backend() != "cpu")
-        self._batch_sharding = None
-        costs = [step_cost(member.width) for member in members]
-        shardings: list[Any]
-        if execution.data_parallel:
-            mesh = jax.make_mesh((jax.device_count(),), ("rows",), (AxisType.Auto,))
-            self._batch_sharding = NamedSharding(mesh, PartitionSpec("rows"))
-            shardings = [NamedSharding(mesh, PartitionSpec())] * len(members)
-        else:
-            bins = devices.balance(costs, jax.device_count())
-            shardings = [SingleDeviceSharding(jax.devices()[number]) for number in bins]
-        #: The cost of one step, by device id.
-        self.loads: collections.Counter[int] = collections.Counter()
-        grouped = collections.defaultdict(list)
-        for number in sorted(range(len(members)), key=lambda number: -costs[number]):
-            sharding = shardings[number]
-            self.loads.update({device.id: costs[number] for device in sharding.device_set})
-            if any(devices.is_local(device) for device in sharding.device_set):
-                shapes = tuple(leaf.shape for leaf in jax.tree.leaves(members[number]))
-                grouped[sharding, shapes if self._stacked else number].append(number)
-        self._groups = [_Group(numbers, sharding) for (sharding, _), numbers in grouped.items()]
-        self._states = [
-            devices.put(self._stack([members[number] for number in group.numbers]), group.sharding)
-            for group in self._groups
-        ]
+    """This host's stacks. `places` holds a device for each or, if `by_rows` is set, a sharding over all of them."""
 
-    def _stack(self, members: list[Member]) -> Member:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *members) if self._stacked else members[0]
+    stacks: list[Stack]
+    places: list[Any]
+    states: list[tuple[Member, Hyper]]
+    by_rows: NamedSharding | None
+
+    @classmethod
+    def of(
+        cls, stacks: Sequence[Stack], start: Callable[[int, int], tuple[Member, Hyper]], data_parallel: bool
+    ) -> "Population":
+        """`start(number, capacity)` gives a member, and its numbers."""
+        by_rows = None
+        if data_parallel:
+            mesh = Mesh(np.array(jax.devices()), ("rows",))  # jax.make_mesh refuses GPUs of several hosts.
+            by_rows = NamedSharding(mesh, PartitionSpec(None, "rows"))
+            places: list[Any] = [NamedSharding(mesh, PartitionSpec())] * len(stacks)
+        else:
+            stacks = [stack for stack in stacks if devices.is_local(jax.devices()[stack.device])]
+            places = [jax.devices()[stack.device] for stack in stacks]
+
+        def stacked(stack: Stack) -> tuple[Member, Hyper]:
+            pairs = [start(number, stack.capacity) for number in stack.numbers]
+            return jax.tree.map(lambda *leaves: np.stack(leaves), *pairs) if len(pairs) > 1 else pairs[0]
+
+        return cls(list(stacks), places, list(map(put, map(stacked, stacks), places)), by_rows)
 
     def advance(
-        self, model: Model, update: UpdateSettings, data: DataSummary, feed: Feed, rows: Rows, block: Block
-    ) -> tuple["Population", list[bool]]:
-        """Runs a block whose index holds positions in `rows`. Also returns which members are sound."""
-        placed = {}
-        for sharding in dict.fromkeys(group.sharding for group in self._groups):
-            source, index = feed.place(rows, block.index, sharding)
-            placed[sharding] = source, *devices.put((block.replace(index=index), data), sharding)
+        self, model: Model, rows_on: Callable[[Any], Minibatches], steps: int
+    ) -> tuple["Population", dict[int, bool]]:
+        """Makes `steps` updates, given the batches for each place. Also returns which members are sound."""
+        rows = {place: rows_on(place) for place in dict.fromkeys(self.places)}
 
-        def run(number: int) -> tuple[Member, np.ndarray]:
-            inputs = placed[self._groups[number].sharding]
-            states, sound = run_block(model, update, self._states[number], *inputs, self._stacked, self._batch_sharding)
-            return states, np.atleast_1d(sound)
+        def run(number: int) -> tuple[tuple[Member, Hyper], list[bool]]:
+            members, hyper = self.states[number]
+            members, info = fit_stack(model, self.by_rows, members, hyper, rows[self.places[number]], np.int32(steps))
+            return (members, hyper), np.atleast_1d(info.sound).tolist()
 
-        numbers = range(len(self._groups))
-        if self._batch_sharding:
+        numbers = range(len(self.stacks))
+        if self.by_rows:
             with _older_partitioner():  # Work that spans devices must start in one order on all of them.
                 results = [run(number) for number in numbers]
         else:
             results = devices.in_threads(run, numbers)
-        advanced = copy.copy(self)
-        advanced._states = [states for states, _ in results]
-        return advanced, self._merge([[bool(one) for one in sound] for _, sound in results])
+        advanced = dataclasses.replace(self, states=[state for state, _ in results])
+        return advanced, self._merged([sound for _, sound in results])
 
-    def members(self) -> list[Member]:
-        """Returns every member, on every host."""
+    def arrays(self) -> dict[int, list[np.ndarray]]:
+        """Returns each member's arrays by its number, on every host."""
 
-        def unstack(states: Member, count: int) -> list[Member]:
-            leaves, tree = jax.tree.flatten(jax.device_get(states))
-            return [
-                jax.tree.unflatten(tree, [leaf[n] if self._stacked else leaf for leaf in leaves]) for n in range(count)
-            ]
+        def unstacked(members: Member) -> list[list[np.ndarray]]:
+            leaves = jax.device_get(jax.tree.leaves(members))
+            return list(map(list, zip(*leaves, strict=True))) if members.width.ndim else [leaves]
 
-        pairs = zip(self._states, self._groups, strict=True)
-        return self._merge([unstack(states, len(group.numbers)) for states, group in pairs])
+        return self._merged([unstacked(members) for members, _ in self.states])
 
-    def _merge(self, by_group: list[list[Any]]) -> list[Any]:
-        numbers = [number for group in self._groups for number in group.numbers]
-        values = [value for group in by_group for value in group]
-        return devices.merge_hosts(dict(zip(numbers, values, strict=True)))
+    def _merged(self, by_stack: list[list[Any]]) -> dict[int, Any]:
+        pairs = zip(self.stacks, by_stack, strict=True)
+        local = {number: value for stack, values in pairs for number, value in zip(stack.numbers, values, strict=True)}
+        return {number: value for share in devices.from_every_host(local) for number, value in share.items()}

@@ -13,8 +13,6 @@ from rbm_jax.errors import Error
 from rbm_jax.maths.layout import Layout
 from rbm_jax.maths.rows import Rows
 
-_SAMPLED_VALUES = 1 << 22
-
 
 class DataSummary(struct.PyTreeNode):
     """Facts about the training rows.
@@ -22,8 +20,10 @@ class DataSummary(struct.PyTreeNode):
     Attributes:
       mean: of the inputs, (features,).
       variance: of the inputs, (features,). Large data gives it from a sample.
-      target_mean, target_scale: of real-valued targets, (outputs,). 0 and 1 for class labels.
+      target_mean, target_scale: of real-valued targets, (outputs,). 0 and 1 for labels.
       num_outputs: the number of classes or of real-valued targets, and 0 without labels.
+      layout: the kinds of an RBM's visible units. None means that all are Bernoulli.
+      unit: (features,): the spread of an input that is in a unit of its own, and 1 for the others.
     """
 
     mean: Any
@@ -34,6 +34,8 @@ class DataSummary(struct.PyTreeNode):
     has_classes: bool = struct.field(pytree_node=False)
     batch_size: int = struct.field(pytree_node=False)
     layout: Layout | None = struct.field(pytree_node=False, default=None)
+    unit: Any = 1.0
+    steps_per_epoch: Any = 1
 
     @property
     def num_features(self) -> int:
@@ -46,7 +48,8 @@ class Batch(struct.PyTreeNode):
     Attributes:
       inputs: (batch, features).
       targets: class numbers (batch,), real values (batch, outputs), or None.
-      weights: (batch,), summing to 1. Rows that only fill up an epoch's last batch have weight 0.
+      weights: (batch,), summing to 1, or to 1 on average if rows have weights. Rows that only fill up an
+        epoch's last batch have weight 0.
     """
 
     inputs: Array
@@ -58,30 +61,40 @@ class Batch(struct.PyTreeNode):
 class Model(abc.ABC):
     """A model with a width. Subclass it as a frozen dataclass, so that it hashes by value.
 
-    Training pads a model to some capacity. Every array axis whose length follows `capacity` is
-    taken to run over hidden units.
+    It needs `init`, `outputs`, and either `loss` or `gradient`. All else is optional. Training pads a model to some
+    capacity, and every array axis of that length is taken to run over hidden units.
     """
 
     #: Whether `outputs` gives predictions. If not, it gives features, which are scored by k-NN.
     supervised = False
+    #: Whether exported parameters may be padded with zeros to score them, so that many widths compile once.
+    inert_padding = False
+
+    @property
+    def input_units(self) -> str | None:
+        """The kind of visible unit that the data is encoded for. None takes any finite numbers."""
+        return None
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> PyTree:
         """Returns parameters for `capacity` hidden units."""
 
     @abc.abstractmethod
-    def gradient(
-        self, params: PyTree, state: PyTree, batch: Batch, mask: Float[Array, " capacity"], key: PRNGKeyArray
-    ) -> tuple[PyTree, PyTree]:
-        """Returns a descent gradient and the next state. Units where `mask` is 0 must have no effect."""
-
-    @abc.abstractmethod
     def outputs(self, params: PyTree, inputs: Float[Array, "batch features"]) -> Array:
         """Returns class scores, predicted values or features, a row an input, from `readout`'s result."""
 
-    def features(self, params: PyTree, inputs: Float[Array, "batch features"]) -> Array:
-        """Returns the learnt representation."""
-        return self.outputs(params, inputs)
+    def gradient(
+        self, params: PyTree, state: PyTree, batch: Batch, mask: Float[Array, " capacity"], key: PRNGKeyArray
+    ) -> tuple[PyTree, PyTree]:
+        """Returns a descent gradient and the next state. By default, that of `loss(params, batch, mask, key)`.
+
+        Units where `mask` is 0 must have no effect.
+        """
+        if (loss := getattr(self, "loss", None)) is None:
+            raise Error(f"{type(self).__name__} needs a loss method or a gradient method.")
+        return jax.grad(loss)(params, batch, mask, key), state
+
+    # Training.
 
     def init_state(self, key: PRNGKeyArray, capacity: int, data: DataSummary) -> PyTree:
         """Returns whatever `gradient` carries from one batch to the next."""
@@ -91,9 +104,26 @@ class Model(abc.ABC):
         """Returns a factor on the learning rate for each parameter array."""
         return jax.tree.map(lambda _: 1.0, params)
 
+    def monitor(self, params: PyTree, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
+        """Returns cheap measures of exported parameters. The stopping rules watch "loss"."""
+        return {}
+
+    def check_data(self, rows: Rows) -> None:
+        """Raises `Error` if the model cannot learn from these rows."""
+        if self.supervised and rows.targets is None:
+            raise Error(f"{type(self).__name__} learns from labels, and this data has none.")
+
+    # Changing the width.
+
     def start_units(self, params: PyTree, old_width: int, width: int) -> PyTree:
-        """Adjusts the freshly initialised units after growth. Takes and returns NumPy arrays."""
+        """Adjusts the fresh units after growth. Its arguments are NumPy's, or traced under a caller's `jit`."""
         return params
+
+    def prune(self, params: PyTree, width: int, inputs: np.ndarray, data: DataSummary) -> tuple[PyTree, np.ndarray]:
+        """Returns unpadded training parameters, adjusted to lose all but `width` units, and the units to keep."""
+        return params, np.arange(width)
+
+    # The trained model.
 
     def export(self, params: PyTree, data: DataSummary) -> PyTree:
         """Turns unpadded training parameters into the form that users get."""
@@ -103,12 +133,12 @@ class Model(abc.ABC):
         """Does, once for exported parameters, any work that `outputs` would repeat for every batch."""
         return params
 
+    def features(self, params: PyTree, inputs: Float[Array, "batch features"]) -> Array:
+        """Returns the learnt representation."""
+        return self.outputs(params, inputs)
+
     def num_params(self, params: PyTree) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(params))
-
-    def monitor(self, params: PyTree, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
-        """Returns cheap measures of exported parameters. The stopping rules watch "loss"."""
-        return {}
 
     def log_likelihood(
         self, params: PyTree, inputs: np.ndarray, train: Rows, key: PRNGKeyArray
@@ -116,10 +146,9 @@ class Model(abc.ABC):
         """Returns log p of each input and, if it is an estimate, details that include its "error"."""
         raise Error(f"{type(self).__name__} defines no likelihood. Choose another score.")
 
-    def check_data(self, rows: Rows) -> None:
-        """Raises `Error` if the model cannot learn from these rows."""
-        if self.supervised and rows.targets is None:
-            raise Error(f"{type(self).__name__} learns from labels, and this data has none.")
+    def to_arrays(self, params: PyTree) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the arrays and the settings that a file holds. Only the package's own models have them."""
+        raise Error("A file cannot hold your own model or activation code. Save `params` yourself.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,21 +160,3 @@ class Method:
 
     def __call__(self, params: PyTree, inputs: Array) -> Array:
         return getattr(self.model, self.name)(params, inputs)
-
-
-def summarise(rows: Rows, num_classes: int, batch_size: int) -> DataSummary:
-    parts = (chunk.inputs() for chunk in rows.chunks())
-    total, known = sum(np.stack([np.nansum(part, 0, np.float64), (part == part).sum(0)]) for part in parts)
-    mean = total / np.maximum(known, 1)
-    target_mean: Any = 0.0
-    target_scale: Any = 1.0
-    num_outputs = num_classes
-    if rows.targets is not None and not rows.has_classes:
-        target_mean, spread = rows.targets.mean(0, dtype=np.float64), rows.targets.std(0, dtype=np.float64)
-        target_scale, num_outputs = np.where(spread > 0, spread, 1.0), rows.targets.shape[1]
-    squares = (rows.at_most(max(100, _SAMPLED_VALUES // rows.num_features)).inputs() - mean) ** 2
-    variance = np.nansum(squares, 0) / np.maximum((squares == squares).sum(0), 1)
-    mean, variance, target_mean, target_scale = map(np.float32, (mean, variance, target_mean, target_scale))
-    return DataSummary(
-        mean, variance, target_mean, target_scale, num_outputs, rows.has_classes, batch_size, rows.layout
-    )

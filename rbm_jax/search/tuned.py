@@ -1,0 +1,131 @@
+"""The tuned search: grows until neither width nor training adds anything, then prunes back to the answer."""
+
+import collections
+import itertools
+from collections.abc import Sequence
+
+from rbm_jax.search import memory
+from rbm_jax.search.curve import Rung
+from rbm_jax.search.question import Question
+from rbm_jax.search.tuning import Setting, Trial, Tuner
+
+_FIRST_WIDTH = 32
+_OPENING = list(itertools.product((0, 1, -1), (0, -2, 2)))
+_OPENING_EFFORT = 0.5
+_NEIGHBOURS = [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]
+_MOST_MOVES = 3
+_MOST_EFFORT = 8
+# A narrow or short training can miss a structure such as parity altogether, so nothing is ruled out before these.
+_PERSIST_TO_WIDTH, _PERSIST_TO_EFFORT = 128, 4
+_PERSISTENT = [(0, 0), (1, -2), (0, -4)]
+_GAIN_THAT_MATTERS = 0.5  # Of the tolerance.
+
+
+class TunedSearch:
+    """`lengthens` is False if the user set the length of a training."""
+
+    def __init__(self, tuner: Tuner, question: Question, max_width: int, lengthens: bool) -> None:
+        self._tuner, self._question, self._max_width, self._lengthens = tuner, question, max_width, lengthens
+        self._trials: dict[int, list[Trial]] = collections.defaultdict(list)
+        self._rungs: dict[int, Rung] = {}
+        self._heading = [1, 1]  # Where the next challengers lie: up or down, for the rate and for the decay.
+        #: Whether more width, and more training, stopped helping within their budgets. None is not tried.
+        self.levelled = False
+        self.converged: bool | None = None
+
+    @property
+    def rungs(self) -> list[Rung]:
+        return [self._rungs[width] for width in sorted(self._rungs)]
+
+    def best(self, width: int) -> Trial:
+        return max((trial for trial in self._trials[width] if trial.learnt), key=lambda trial: trial.score)
+
+    def run(self) -> int:
+        """Returns the answer's width."""
+        tuner = self._tuner
+        memory.check_fits(
+            tuner.scorer, tuner.splits[0], tuner.trainer.runtime.memory, self._max_width, len(tuner.seeds)
+        )
+        top = self._climb(self._open(min(_FIRST_WIDTH, self._max_width)))
+        return self._descend(top.effort) if self._is_informative() else self.rungs[0].width
+
+    def _is_informative(self) -> bool:
+        return self._question.is_informative(self.rungs)
+
+    def _round(self, width: int, settings: Sequence[Setting], effort: float, parent: Trial | None) -> list[Trial]:
+        trials = self._tuner.round(width, settings, effort, parent)
+        self._trials[width] += trials
+        self._rungs[width] = self._tuner.rung(self._trials[width])
+        return trials
+
+    def _gains(self, new: Trial, old: Trial) -> bool:
+        least = _GAIN_THAT_MATTERS * self._question.tolerance_for(self.rungs)
+        return new.score - old.score > max(least, self._question.noise(new.examples, old.examples))
+
+    def _open(self, width: int) -> Trial:
+        """Drops most of a coarse grid after a short training, then walks on from its best while that pays."""
+        grid = self._tuner.near(Setting(), _OPENING)
+        centre = self._tuner.round(width, grid, _OPENING_EFFORT, None)[0].setting if len(grid) > 1 else grid[0]
+        for _ in range(_MOST_MOVES):
+            tried = {trial.setting: trial for trial in self._trials[width]}
+            if untried := [one for one in self._tuner.near(centre, _NEIGHBOURS) if one not in tried]:
+                tried |= {trial.setting: trial for trial in self._round(width, untried, 1, None)}
+            best = self.best(width)
+            if centre in tried and not self._gains(best, tried[centre]):
+                break
+            centre = best.setting
+        return best
+
+    def go_on(self, parent: Trial, width: int, effort: float) -> Trial:
+        """Trains on from `parent` with its own setting, and with another rate and another decay to challenge it."""
+        if not self._is_informative():
+            return self._round(width, self._tuner.near(Setting(), _PERSISTENT), effort, parent)[0]
+        challenges = []
+        for axis, unit in enumerate(((1, 0), (0, 1))):
+            ahead = [(sign * self._heading[axis] * unit[0], sign * self._heading[axis] * unit[1]) for sign in (1, -1)]
+            challenges += self._tuner.near(parent.setting, ahead)[:1]
+        best = self._round(width, list(dict.fromkeys([parent.setting, *challenges])), effort, parent)[0]
+        # A challenger that won goes on in its direction, and one that lost turns round.
+        moves = zip(best.setting, parent.setting, self._heading, strict=True)
+        self._heading = [new - old or -heading for new, old, heading in moves]
+        return best
+
+    def _climb(self, top: Trial) -> Trial:
+        """Doubles the width while that pays, then the length of training, until neither does."""
+        while self._question.reaching(self.rungs) is None:
+            lost = not self._is_informative()
+            if top.width < self._max_width and not self.levelled:
+                wider = self.go_on(top, min(2 * top.width, self._max_width), top.effort)
+                persists = not self._is_informative() and wider.width < _PERSIST_TO_WIDTH
+                self.levelled = not (self._gains(wider, top) or persists)
+                top = wider if lost or not self.levelled else top
+            elif not self._lengthens or self.converged or top.effort >= _MOST_EFFORT:
+                break
+            else:
+                longer = self.go_on(top, top.width, 2 * top.effort)
+                persists = not self._is_informative() and longer.effort < _PERSIST_TO_EFFORT
+                self.converged = not (self._gains(longer, top) or persists)
+                # Better trained, a wider model may pull ahead after all.
+                self.levelled &= not self._gains(longer, self._widest_or(top))
+                top = top if self.converged else longer
+        return top
+
+    def _widest_or(self, top: Trial) -> Trial:
+        return max(top, self.best(max(self._rungs)), key=lambda trial: trial.score)
+
+    def _descend(self, effort: float) -> int:
+        """Halves the width until that costs too much, then bisects. Every width is pruned from the best so far."""
+        visited: set[int] = set()
+        while True:
+            width = self._question.judge(self.rungs).width
+            failed = max((one for one in visited if one < width), default=0)
+            if width - failed == 1 or (failed and not self._can_tell(width, failed)):
+                return width
+            narrower = (width + failed + 1) // 2 if failed else (width + 1) // 2
+            self.go_on(self.best(width), narrower, effort)
+            visited.add(narrower)
+
+    def _can_tell(self, width: int, failed: int) -> bool:
+        """Whether the widths in between could be told from both ends."""
+        high, low = self._rungs[width], self._rungs[failed]
+        return 4 * failed < 3 * width or high.score - low.score > 2 * self._question.noise(high.examples, low.examples)
