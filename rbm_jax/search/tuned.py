@@ -71,20 +71,24 @@ class TunedSearch:
             if untried := [one for one in self._tuner.near(centre, _NEIGHBOURS) if one not in tried]:
                 tried |= {trial.setting: trial for trial in self._round(width, untried, 1, None)}
             best = self.best(width)
-            if centre in tried and not self._gains(best, tried[centre]):
+            if not self._is_informative() or (centre in tried and not self._gains(best, tried[centre])):
                 break
             centre = best.setting
         return best
 
     def go_on(self, parent: Trial, width: int, effort: float) -> Trial:
-        """Trains on from `parent` with its own setting, and with another rate and another decay to challenge it."""
+        """Trains on from `parent` with its own setting, and with another rate and another decay to challenge it.
+
+        A wider model starts afresh. Added to one that already fits its rows, new units would find no work, and decay.
+        """
+        start = parent if width <= parent.width else None
         if not self._is_informative():
-            return self._round(width, self._tuner.near(Setting(), _PERSISTENT), effort, parent)[0]
+            return self._round(width, self._tuner.near(Setting(), _PERSISTENT), effort, start)[0]
         challenges = []
         for axis, unit in enumerate(((1, 0), (0, 1))):
             ahead = [(sign * self._heading[axis] * unit[0], sign * self._heading[axis] * unit[1]) for sign in (1, -1)]
             challenges += self._tuner.near(parent.setting, ahead)[:1]
-        best = self._round(width, list(dict.fromkeys([parent.setting, *challenges])), effort, parent)[0]
+        best = self._round(width, list(dict.fromkeys([parent.setting, *challenges])), effort, start)[0]
         # A challenger that won goes on in its direction, and one that lost turns round.
         moves = zip(best.setting, parent.setting, self._heading, strict=True)
         self._heading = [new - old or -heading for new, old, heading in moves]

@@ -86,7 +86,7 @@ class Tuner:
         return pruned(self.trainer.model, split.data, learnt, width, filled_inputs(split, rows))
 
     def round(self, width: int, settings: Sequence[Setting], effort: float, parent: Trial | None) -> list[Trial]:
-        """Returns the trials that did not diverge, best first. Each starts from `parent`, widened or pruned."""
+        """Returns the trials that did not diverge, best first. Each starts from `parent`, pruned if need be."""
         lineage = repr((width, list(map(tuple, settings)), float(effort), parent and parent.name))
         name = f"round/{width}/{hashlib.sha256(lineage.encode()).hexdigest()[:12]}"
         journal = self.trainer.runtime.journal
