@@ -4,23 +4,24 @@ import platform
 
 import jax
 
-from benchmarks import layouts, quality, scale, speed, studies
+from benchmarks import quality, release, scale, speed, studies
 
 TIMED = {
     "speed": speed.against_peers,
-    "layouts": layouts.compare,
-    "choose": speed.choose_against_the_paper,
+    "grid": speed.against_grid_search,
+    "release": release.side_by_side,
     "saving": speed.saving_from_growth,
     "scale": scale.tenfold,
     "imports": speed.import_time,
 }
 UNTIMED = {
-    "answers": quality.answers,
-    "planted": quality.planted_widths,
-    "likelihood": quality.density_model,
+    "tables": quality.tables,
+    "images": quality.images,
+    "networks": quality.networks,
+    "puzzles": quality.puzzles,
+    "stops": quality.paper_stops,
     "mlp": quality.mlp_accuracy,
     "features": studies.features,
-    "starts": studies.new_unit_starts,
     "pretraining": studies.pretraining,
     "bfloat16": studies.bfloat16,
     "fill_in": studies.fill_in,
@@ -32,7 +33,8 @@ def main() -> None:
     listing = "\n".join(f"  {name:<12}{str(run.__doc__).splitlines()[0]}" for name, run in everything.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description=f"Reads MNIST and the OCR letters from $RBM_JAX_DATA_DIR, or downloads them.\n\n{listing}",
+        description=f"Reads MNIST and the OCR letters from $RBM_JAX_DATA_DIR, or downloads them. "
+        f"Tables lie there in tables/, as NAME.train.* and NAME.test.*.\n\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", default=list(TIMED), help=f"default: {' '.join(TIMED)}")

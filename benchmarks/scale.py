@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import WIDTHS, dataset, job, row, seconds, training
+from benchmarks.common import WIDTHS, dataset, epoch, row, seconds
 from rbm_jax.commands.main import execute
 from rbm_jax.maths.rows import Rows
 
@@ -22,9 +22,9 @@ def _measure(copies: int, num_seeds: int) -> tuple[float, float]:
     data = dataset()
     table = np.tile(data.train.raw(), (copies, 1))
     rows = Rows(table, np.arange(len(table)), np.zeros(len(table), np.int32), scaling=data.train.scaling)
-    tuned = job(dataclasses.replace(data, train=rows), epochs=1)
-    training(tuned, WIDTHS)()  # Compiles.
-    return seconds(training(tuned, WIDTHS, num_seeds)), _peak_gb()
+    run = epoch(dataclasses.replace(data, train=rows), num_seeds)
+    run()  # Compiles.
+    return seconds(run), _peak_gb()
 
 
 def _whole_sweep() -> float:

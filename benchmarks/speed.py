@@ -3,14 +3,27 @@
 import functools
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from benchmarks import peers
-from benchmarks.common import WIDTHS, command, dataset, job, row, seconds, steady_seconds, training
+from benchmarks.common import (
+    WIDTHS,
+    command,
+    dataset,
+    epoch,
+    row,
+    seconds,
+    steady_seconds,
+    sweep_parts,
+    table,
+    training,
+)
 from rbm_jax import knn
 from rbm_jax.maths.pca import principal_axes
 
@@ -33,8 +46,7 @@ def against_peers() -> None:
     mlp_work = 2 * product + 3 * 2.0 * len(inputs) * sum(WIDTHS) * 10
     knn_work = 2.0 * len(inputs) * len(test) * 64
 
-    def ours(**settings: Any) -> Callable[[], Any]:
-        return training(job(dataset(), epochs=1, **settings), WIDTHS)
+    ours = functools.partial(epoch, dataset())
 
     # Each entry has a function, the operations in its matrix products, and the entry that it is a peer of.
     cases: dict[str, tuple[Callable[[], Any], float, str | None]] = {
@@ -62,18 +74,18 @@ def against_peers() -> None:
         row(name, compile_time, steady[name], f"{work / steady[name] / rate:.0%}", ratio)
 
 
-def choose_against_the_paper() -> None:
-    """The whole `choose` command, beside the paper's procedure in scikit-learn scaled up from single epochs."""
-    inputs, labels, test = _mnist()
-    models = peers.sklearn_rbms(inputs)
-    scoring = seconds(lambda: [peers.sklearn_1nn(m.transform(inputs), labels, m.transform(test)) for m in models])
-    times = steady_seconds(
-        {"epoch": lambda: peers.sklearn_rbms(inputs), "choose": lambda: command("choose", "--data=mnist", cold=True)}
-    )
-    procedure = 100 * times["epoch"] + scoring
-    row("scikit-learn: 100 x one epoch, and 1-NN, s", procedure)
-    row("choose on MNIST, empty compilation cache, s", times["choose"], f"1/{procedure / times['choose']:.1f}")
-    row("choose on digits, empty compilation cache, s", command("choose", cold=True)["seconds"])
+def against_grid_search() -> None:
+    """A cold `choose` on the letter table, beside GridSearchCV over scikit-learn's MLP on all cores."""
+    flags = table("letter")
+    train, test = (pd.read_csv(flag.split("=")[1]) for flag in flags[:2])
+    start = time.perf_counter()
+    search = peers.sklearn_grid_search(train.drop(columns="letter"), train["letter"])
+    theirs = time.perf_counter() - start
+    ours = command("choose", "--model=mlp", *flags, cold=True)
+    row("", "seconds", "units", "test accuracy")
+    (width,) = search.best_estimator_[-1].hidden_layer_sizes
+    row("GridSearchCV", theirs, width, search.score(test.drop(columns="letter"), test["letter"]))
+    row("choose", ours["seconds"], ours["selected_width"], ours["test_score"], f"{theirs / ours['seconds']:.1f} times")
 
 
 def saving_from_growth() -> None:
@@ -81,9 +93,9 @@ def saving_from_growth() -> None:
     widths = range(3, 100, 5)
     row("data", "grown, s", "from scratch, s", "1-NN, s", "saving in training", "saving with 1-NN")
     for name in ("mnist", "ocr_letters"):
-        paper = job(dataset(name), recipe="paper", epochs=1)
-        together, one_by_one = training(paper, widths), [training(paper, [width]) for width in widths]
-        score = functools.partial(paper.scorer.points, together(), paper.test_split)
+        trainer, scorer, split = sweep_parts(dataset(name), recipe="paper", epochs=1)
+        together, one_by_one = training(trainer, split, widths), [training(trainer, split, [width]) for width in widths]
+        score = functools.partial(scorer.points, together(), split)
         score()
         grown, scratch, scoring = 50 * sum(map(seconds, one_by_one)), 500 * seconds(together), 5 * seconds(score)
         row(name, grown, scratch, scoring, scratch / grown, (scratch + scoring) / (grown + scoring))

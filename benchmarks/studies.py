@@ -2,18 +2,17 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import rbm_jax
-from benchmarks.common import arrays, dataset, job, row
-from rbm_jax.maths.rbm import RBMParams, hidden_probs, visible_probs
-from rbm_jax.models.rbm import RBM
+from benchmarks.common import arrays, dataset, row, sweep_parts, training
+from rbm_jax.jobs.config import resolve
+from rbm_jax.jobs.parts import validation_splits
+from rbm_jax.maths.rbm import hidden_probs
 from rbm_jax.models.recipes import PRETRAINING
 from rbm_jax.search.baselines import pca_baseline
-from rbm_jax.search.growth import grow
 
 _BOTH = ("mnist", "ocr_letters")
 
@@ -23,45 +22,13 @@ def features() -> None:
     widths = [16, 32, 64]
     row("data", "features", *widths)
     for name in _BOTH:
-        tuned = job(dataset(name))
-        (split,) = tuned.search_splits()
-        members, _ = tuned.trainer.fit("run", split, widths, [0] * len(widths))
+        trainer, scorer, _ = sweep_parts(dataset(name))
+        (split,) = validation_splits(resolve("sweep", dataset(name), {}), dataset(name))
+        trained = training(trainer, split, widths)()
         for kind in ("states", "probabilities", "preactivations", "decorrelated"):
-            points = job(dataset(name), features_from=kind).scorer.points(members, split)
+            points = dataclasses.replace(scorer, model=rbm_jax.RBM(features_from=kind)).points(trained, split)
             row(name, kind, *(float(point["examples"].mean()) for point in points))
-        row(name, "PCA", *(float(one["scores"].mean()) for one in pca_baseline(tuned.scorer, split, widths)))
-
-
-@dataclasses.dataclass(frozen=True)
-class _OtherStart(RBM):
-    start: str = "random"
-    data_name: str = "mnist"
-
-    def start_units(self, params: Any, old_width: int, width: int) -> RBMParams:
-        inputs = dataset(self.data_name).train.at_most(2000).inputs()
-        weights, bias, mean = params.weights.copy(), params.hidden_bias.copy(), inputs.mean(0)
-        hidden = np.asarray(hidden_probs(params, inputs - mean))[:, :old_width]
-        if self.start == "split":  # The busiest units share their weights with the new ones.
-            parents = np.resize(np.argsort(-hidden.var(0)), width - old_width)
-            weights[:, parents] /= 2
-            bias[parents] /= 2
-            weights[:, old_width:width] += weights[:, parents]
-            bias[old_width:width] = bias[parents]
-        if self.start == "residual":  # A unit with small weights climbs along the unexplained covariance.
-            again = np.asarray(visible_probs(params.replace(weights=weights[:, :old_width]), hidden - 0.5)) - mean
-            directions = np.linalg.eigh((inputs - mean).T @ (inputs - mean) - again.T @ again)[1]
-            weights[:, old_width:width] += directions[:, old_width - width :]
-        return RBMParams(weights, params.visible_bias, bias)
-
-
-def new_unit_starts() -> None:
-    """Validation accuracy along the ladder, over three seeds, for three ways to start new units."""
-    widths, scored = [4, 8, 12, 16, 24, 32], [8, 16, 32]
-    row("data", "start", *scored)
-    for name in _BOTH:
-        for start in ("random", "split", "residual"):
-            grown = job(dataset(name), model=_OtherStart(start=start, data_name=name), updates=500)
-            row(name, start, *(r.score for r in grow(grown.scorer, grown.search_splits(), widths, range(3), scored)))
+        row(name, "PCA", *(float(one["scores"].mean()) for one in pca_baseline(scorer, split, widths)))
 
 
 def pretraining() -> None:

@@ -18,7 +18,6 @@ _MOST_EFFORT = 8
 # A narrow or short training can miss a structure such as parity altogether, so nothing is ruled out before these.
 _PERSIST_TO_WIDTH, _PERSIST_TO_EFFORT = 128, 4
 _PERSISTENT = [(0, 0), (1, -2), (0, -4)]
-_GAIN_THAT_MATTERS = 0.5  # Of the tolerance.
 
 
 class TunedSearch:
@@ -58,9 +57,11 @@ class TunedSearch:
         self._rungs[width] = self._tuner.rung(self._trials[width])
         return trials
 
+    def _gain_that_matters(self) -> float:
+        return self._question.tolerance_for(self.rungs) / 2
+
     def _gains(self, new: Trial, old: Trial) -> bool:
-        least = _GAIN_THAT_MATTERS * self._question.tolerance_for(self.rungs)
-        return new.score - old.score > max(least, self._question.noise(new.examples, old.examples))
+        return new.score - old.score > max(self._gain_that_matters(), self._question.noise(new.examples, old.examples))
 
     def _open(self, width: int) -> Trial:
         """Drops most of a coarse grid after a short training, then walks on from its best while that pays."""
@@ -132,4 +133,5 @@ class TunedSearch:
     def _can_tell(self, width: int, failed: int) -> bool:
         """Whether the widths in between could be told from both ends."""
         high, low = self._rungs[width], self._rungs[failed]
-        return 4 * failed < 3 * width or high.score - low.score > 2 * self._question.noise(high.examples, low.examples)
+        least = 2 * self._question.noise(high.examples, low.examples) + self._gain_that_matters()
+        return 4 * failed < 3 * width or high.score - low.score > least
