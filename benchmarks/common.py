@@ -104,7 +104,7 @@ def steady_seconds(functions: dict[str, Callable[[], Any]], num_rounds: int = RO
 
 
 def command(*arguments: str, cold: bool = False, checkout: str | None = None) -> dict[str, Any]:
-    """Runs a command in a new process, with the code in `checkout` if that is given. Returns its results and "seconds"."""
+    """Runs a command in a new process, on the code in `checkout` if given. Returns its results and "seconds"."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"} if cold else {})
         environment |= {"PYTHONPATH": checkout} if checkout else {}

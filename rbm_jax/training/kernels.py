@@ -1,7 +1,7 @@
 """Whole trainings as pure functions, for your own `jit`, `vmap` and `lax.scan`.
 
 The width, the seed, the numbers in `Hyper` and the count of steps may all be traced. The capacity is static.
-Given NumPy values, `init`, `widen` and `take_units` compile nothing but the random draw.
+Given NumPy values, `init`, `widen` and `take_units` compile nothing but their random draws.
 """
 
 import functools
@@ -24,7 +24,7 @@ from rbm_jax.training.protocol import Batch, DataSummary, Model
 from rbm_jax.training.settings import TrainSettings
 from rbm_jax.training.shapes import draw, hidden_axes
 from rbm_jax.training.splits import summarise
-from rbm_jax.training.streams import UPDATES, stream_key
+from rbm_jax.training.streams import update_key, update_stream
 
 __all__ = [
     "Hyper",
@@ -49,7 +49,8 @@ _ADAM = Rule()
 class Member(struct.PyTreeNode):
     """One model in training: its padded parameters, and all that its next update depends on.
 
-    `step` counts the updates at this width. At step 0, the optimizer starts afresh.
+    `step` counts the updates at this width. At step 0, the optimizer starts afresh. `stream` is the source of their
+    random numbers.
     """
 
     params: PyTree
@@ -59,6 +60,7 @@ class Member(struct.PyTreeNode):
     width: Any
     seed: Any
     step: Any
+    stream: Any
     capacity: int = struct.field(pytree_node=False)
     rule: Rule = struct.field(pytree_node=False)
 
@@ -95,9 +97,9 @@ def _as(dtype: Any, value: Any) -> Any:
     return value.astype(dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
 
 
-def _fresh(model: Model, capacity: int, seed: Any, data: DataSummary) -> tuple[PyTree, PyTree]:
-    drawn = draw(model, capacity, seed, data)
-    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf), drawn)
+def _fetched(tree: PyTree) -> PyTree:
+    """Outside `jit`, each operation on a device's array would compile a program of its own."""
+    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf), tree)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -109,21 +111,22 @@ def assemble(model: Model, rule: Rule, params: PyTree, state: PyTree, width: Any
     """Returns a member at step 0, given its padded parameters and state."""
     blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), _start_optimizer.eval_shape(rule, params))
     rates = jax.tree.map(functools.partial(_as, np.float32), model.rates(params))
-    return Member(params, state, blank, rates, _as(np.int32, width), _as(np.uint32, seed), np.int32(0), capacity, rule)
+    member = Member(params, state, blank, rates, None, _as(np.uint32, seed), None, None, capacity, rule)
+    return _restarted(member, params, state, width)
 
 
 def init(model: Model, seed: Any, capacity: int, width: Any, data: DataSummary, rule: Rule = _ADAM) -> Member:
     """Returns an untrained member of `width` units, in arrays with room for `capacity`."""
     _check_room(width, capacity)
-    fresh = _fresh(model, capacity, _as(np.uint32, seed), data)
+    fresh = _fetched(draw(model, capacity, _as(np.uint32, seed), data))
     return assemble(model, rule, *padding.zero_padding(fresh, hidden_axes(model, data), width), width, seed, capacity)
 
 
 def widen(model: Model, member: Member, width: Any, data: DataSummary) -> Member:
     """Adds fresh units, up to `width`. The others keep what they have learnt, and the training starts afresh."""
     _check_room(width, member.capacity)
-    axes = hidden_axes(model, data)
-    fresh = padding.zero_padding(_fresh(model, member.capacity, member.seed, data), axes, width)
+    axes, member = hidden_axes(model, data), _fetched(member)
+    fresh = padding.zero_padding(_fetched(draw(model, member.capacity, member.seed, data)), axes, width)
     params, state = padding.keep_units((member.params, member.state), fresh, axes, member.width)
     widths = (one if isinstance(one, jax.core.Tracer) else int(one) for one in (member.width, width))
     return _restarted(member, model.start_units(params, *widths), state, width)  # type: ignore[arg-type]
@@ -131,7 +134,7 @@ def widen(model: Model, member: Member, width: Any, data: DataSummary) -> Member
 
 def take_units(model: Model, member: Member, order: Any, width: Any, data: DataSummary) -> Member:
     """Keeps the units `order[:width]`, and starts the training afresh. `order` has at most `capacity` entries."""
-    order = order if isinstance(order, jax.Array) else np.asarray(order)
+    member, order = _fetched(member), order if isinstance(order, jax.core.Tracer) else np.asarray(order)
     _check_room(width, len(order))
     axes, padded_order = hidden_axes(model, data), order[np.arange(member.capacity).clip(max=len(order) - 1)]
     taken = padding.take_units((member.params, member.state), axes, padded_order)
@@ -144,7 +147,9 @@ def _check_room(width: Any, capacity: int) -> None:
 
 
 def _restarted(member: Member, params: PyTree, state: PyTree, width: Any) -> Member:
-    return member.replace(params=params, state=state, width=_as(np.int32, width), step=np.int32(0))
+    width = _as(np.int32, width)
+    stream = _fetched(update_stream(member.seed, width))
+    return member.replace(params=params, state=state, width=width, step=np.int32(0), stream=stream)
 
 
 def step(model: Model, member: Member, batch: Batch, hyper: Hyper) -> tuple[Member, Info]:
@@ -173,7 +178,7 @@ def _ready(member: Member) -> Member:
 
 def _update(model: Model, member: Member, batch: Batch, hyper: Hyper) -> Member:
     mask = (jnp.arange(member.capacity) < member.width).astype(jnp.float32)
-    key = jax.random.fold_in(jax.random.fold_in(stream_key(member.seed, UPDATES), member.width), member.step)
+    key = update_key(member.stream, member.step)
     batch = batch if model.supervised else batch.replace(targets=None)
     with jax.default_matmul_precision(_PRODUCTS[member.rule.precision]):
         gradient, state = model.gradient(member.params, member.state, batch, mask, key)

@@ -42,9 +42,9 @@ class _Standing:
     loads: collections.Counter[str]
 
     def arrays(self) -> list[list[np.ndarray]]:
-        """Leaves out each member's last array, which is the step."""
+        """Leaves out each member's last two arrays, the step and the stream, which are known."""
         live = self.population.arrays()
-        return [live[number][:-1] if number in live else one for number, one in enumerate(self.stored)]
+        return [live[number][:-2] if number in live else one for number, one in enumerate(self.stored)]
 
     def record(self) -> dict[str, Any]:
         return {"step": self.step, "members": self.arrays(), "watches": [vars(watch) for watch in self.watches]}
@@ -145,7 +145,7 @@ class Trainer:
             first = start(self.model, self.update.rule, split.data, one, capacity, self.capacity_for is not None)
             if stored[number] is not None:  # Another layout may have stored it at another capacity.
                 leaves, tree = jax.tree.flatten(first)
-                arrays = map(np.asarray, (*stored[number], np.int32(step)))
+                arrays = map(np.asarray, (*stored[number], np.int32(step), first.stream))
                 first = tree.unflatten(map(padding.fitted_into, arrays, map(np.shape, leaves)))
             total = np.int32(self.settings.num_steps(len(split.train)))
             return first, Hyper(np.float32(one.learning_rate), np.float32(one.weight_decay), total)
