@@ -12,10 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, results, saved_arrays, write_patterns
+from helpers import ROOT, patterns, results, saved_arrays, write_patterns
 
+import rbm_jax
 from rbm_jax.errors import Error
 from rbm_jax.storage import checkpoints
+
+pytestmark = pytest.mark.slow
 
 RUNS = {
     "train": ["train", "--width=8", "--epochs=60", "--score=likelihood"],
@@ -141,7 +144,8 @@ def test_two_hosts_share_a_sweep_stop_together_and_agree_with_one(cli, start):
     hosts = two_hosts(start, *arguments, "--workdir=out", "--checkpoint_seconds=0")
     wait_for("[1-9]", hosts[0])
     hosts[1].terminate()
-    assert all(process.wait(240) > 128 for process in hosts) and not Path("out/results.json").exists()
+    assert hosts[1].wait(240) > 128 and not list(Path("out/checkpoints").glob("*tmp*"))  # It waited for the save.
+    assert hosts[0].wait(240) > 128 and not Path("out/results.json").exists()
     outputs = [finish(process) for process in two_hosts(start, *arguments, "--workdir=out")]
     assert "Resuming" in outputs[0][1] and "Selected" in outputs[0][0] and "Selected" not in outputs[1][0]
     cli(*arguments, "--data=table.csv", "--workdir=one")
@@ -159,6 +163,59 @@ def test_one_model_trains_data_parallel(cli, start, hosts):
     cli(*arguments, "--data=table.csv", "--workdir=one")
     assert results("out")["devices_used"] == (2 if hosts else 3)
     assert_same_run("out", "one")
+
+
+def python(program, **environment):
+    command, path = [sys.executable, "-c", program], os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    environment = os.environ | {"PYTHONPATH": path} | environment
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_library_run_resumes_to_the_same_bits(cli, number, capsys):
+    settings = {"max_width": 4, "epochs": 20, "run_past_stop": True}
+    seconds = 0 if number == signal.SIGKILL else 1000
+    done = python(f"""
+import os, helpers, rbm_jax
+die = lambda row: row["width"] == 2 and os.kill(os.getpid(), {int(number)})
+rbm_jax.grow(*helpers.patterns(), workdir="out", checkpoint_seconds={seconds}, callback=die, **{settings})
+""")
+    assert done.returncode == -number, done.stderr
+    resumed = rbm_jax.grow(*patterns(), workdir="out", progress=True, **settings)
+    unbroken = rbm_jax.grow(*patterns(), **settings)
+    assert "Resuming" in capsys.readouterr().err and resumed.record == unbroken.record
+    np.testing.assert_array_equal(rbm_jax.load("out").params.weights, unbroken.model.params.weights)
+
+
+@pytest.mark.parametrize("imported", ["import rbm_jax", ""], ids=["imported before", "imported after"])
+def test_a_forked_worker_is_told_to_use_spawn(imported):
+    done = python(f"""
+import multiprocessing, jax
+{imported}
+def work():
+    import rbm_jax
+    rbm_jax.train([[0, 1], [1, 0]], width=2)
+jax.numpy.ones(2).block_until_ready()
+worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+worker.start()
+worker.join(100)
+""")
+    assert 'get_context("spawn")' in done.stderr
+
+
+def test_a_damaged_entry_of_the_compilation_cache_is_replaced(tmp_path):
+    program = """
+import jax
+from rbm_jax.commands import backend
+with backend.compilation_cache():
+    print(jax.jit(lambda x: x + 1)(1))
+"""
+    environment = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    python(program, **environment)
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:20])
+    done = python(program, **environment)
+    assert (done.stdout, done.stderr) == ("2\n", "") and entry.stat().st_size > 20
 
 
 def test_a_checkpoint_that_is_altered_is_skipped_and_a_newer_one_is_refused(tmp_path):

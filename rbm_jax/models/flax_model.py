@@ -102,7 +102,8 @@ class FlaxModel(Model):
     def _module(self, width: int, key: PRNGKeyArray) -> Any:
         from flax import nnx
 
-        if "rngs" in inspect.signature(self.make).parameters:
+        constructor = self.make.__init__ if isinstance(self.make, type) else self.make  # type: ignore[misc]
+        if "rngs" in inspect.signature(constructor).parameters:
             return self.make(width, rngs=nnx.Rngs(key))
         return self.make(width)
 
@@ -148,21 +149,13 @@ class FlaxModel(Model):
             return self
         return shaped
 
-    def _standardised(self, inputs: Array, data: DataSummary) -> Array:
-        centre, gain = _input_map(data)
-        return (inputs - centre) * gain
-
-    def _loss(self, outputs: Array, batch: Batch) -> Array:
-        data, targets = batch.data, batch.targets
+    def loss(self, params: PyTree, batch: Batch, mask: Array | None, key: PRNGKeyArray | None) -> Array:
+        """The mask is not needed: a padded unit's outgoing weights are 0, and `can_pad` checks that this is enough."""
+        data, (centre, gain) = batch.data, _input_map(batch.data)
+        outputs = self._forward(params, (batch.inputs - centre) * gain, key)
         if not data.has_classes:
-            return batch.weights @ optax.l2_loss(outputs, (targets - data.target_mean) / data.target_scale).sum(1)
-        return batch.weights @ optax.softmax_cross_entropy_with_integer_labels(_logits(outputs), targets)
-
-    def gradient(
-        self, params: PyTree, state: None, batch: Batch, mask: Array, key: PRNGKeyArray
-    ) -> tuple[PyTree, None]:
-        inputs = self._standardised(batch.inputs, batch.data)
-        return jax.grad(lambda params: self._loss(self._forward(params, inputs, key), batch))(params), state
+            return batch.weights @ optax.l2_loss(outputs, (batch.targets - data.target_mean) / data.target_scale).sum(1)
+        return batch.weights @ optax.softmax_cross_entropy_with_integer_labels(_logits(outputs), batch.targets)
 
     def carry_over(self, old: PyTree, fresh: PyTree, old_width: int, width: int) -> PyTree:
         """Returns `fresh` with all that fits of `old`. New units start with no say in the old ones."""
@@ -192,7 +185,7 @@ class FlaxModel(Model):
         return jax.nn.softmax(_logits(outputs))
 
     def monitor(self, params: PyTree, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
-        return {"loss": self._loss(self._forward(params, self._standardised(batch.inputs, batch.data)), batch)}
+        return {"loss": self.loss(params, batch, None, None)}
 
     def num_params(self, params: PyTree) -> int:
         return super().num_params(params["params"])
@@ -209,7 +202,5 @@ def _logits(outputs: Array) -> Array:
 
 
 def _input_map(data: DataSummary) -> tuple[Any, Any]:
-    """Flax's initialisers expect inputs of unit variance, so a table's numbers are given it."""
-    measured = getattr(data, "measured", None)
-    measured = False if measured is None else measured
-    return data.mean * measured, (data.variance * measured + (data.variance * measured == 0)) ** -0.5
+    """Flax's initialisers expect inputs of unit variance, so a table's numbers are given it. Others stay."""
+    return data.mean * (data.unit != 1), 1 / data.unit

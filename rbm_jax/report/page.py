@@ -17,7 +17,7 @@ h1 { margin-bottom: 0; } h2 { margin-top: 2rem; font-size: 1.2rem; }
 figure { margin: 1rem 0; } img { max-width: 100%; } .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #d8dee4; white-space: nowrap; }
-.selected { background: #eef6fc; font-weight: 600; }
+.selected { background: #eef6fc; }
 pre { background: #f6f8fa; padding: 1rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 """
 _CAPTIONS = {
@@ -34,15 +34,30 @@ def _each(tag: str, items: Iterable[str]) -> str:
     return "".join(f"<{tag}>{escape(item)}</{tag}>" for item in items)
 
 
+def _answer(record: text.Record) -> str:
+    warnings = f'<div class="warning">{_each("p", record["warnings"])}</div>' if record["warnings"] else ""
+    return f'<div class="answer">{_each("p", text.summary(record))}</div>{warnings}'
+
+
+def _table(record: text.Record) -> str:
+    (header, *rows), selected = text.table(record), text.selected_row(record)
+    marks = [' class="selected" style="font-weight: 600"' * (number == selected) for number in range(len(rows))]
+    body = "".join(f"<tr{mark}>{_each('td', row)}</tr>" for mark, row in zip(marks, rows, strict=True))
+    return f'<div class="scroll"><table><tr>{_each("th", header)}</tr>{body}</table></div>'
+
+
+def fragment(record: text.Record) -> str:
+    """Returns the answer and the table, for a notebook, where a dollar sign would start a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{_answer(record)}{_table(record)}</div>'
+
+
 def render(record: text.Record, figures: dict[str, bytes], command: str) -> str:
     def figure(name: str) -> str:
         source, caption = base64.b64encode(figures[name]).decode(), escape(_CAPTIONS[name])
         image = f'<img alt="{caption}" src="data:image/png;base64,{source}">'
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
-    data, (header, *rows) = record["data"], text.table(record)
-    selected = str(record.get("selection", {}).get("width"))
-    body = "".join(f'<tr class="{"selected" * (row[0] == selected)}">{_each("td", row)}</tr>' for row in rows)
+    data = record["data"]
     title = escape(f"{data['name']}: rbm-jax {record['command']}")
     about = (
         f"{record['model'].upper()}, {record['recipe']} recipe. {data['num_train']:,} training rows, "
@@ -50,14 +65,13 @@ def render(record: text.Record, figures: dict[str, bytes], command: str) -> str:
     )
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     made = f"{versions}. {record['devices_used']} × {record['device_kind']}. Data fingerprint {data['fingerprint']}."
-    warnings = f'<div class="warning">{_each("p", record["warnings"])}</div>' if record["warnings"] else ""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title><style>{_STYLE}</style></head><body>
-<h1>{title}</h1><p class="about">{escape(about)}</p>
-<div class="answer">{_each("p", text.summary(record))}</div>{warnings}
+<h1>{title}</h1><p class="about">{escape(about)} {escape(data.get("summary", ""))}</p>
+{_answer(record)}
 {figure("score") if "score" in figures else ""}
-<div class="scroll"><table><tr>{_each("th", header)}</tr>{body}</table></div>
+{_table(record)}
 <div class="pair">{"".join(figure(name) for name in figures if name != "score")}</div>
 <h2>How the data was read</h2><ul>{_each("li", data["notes"])}</ul>
 <h2>Repeat this run</h2><pre>{escape(command)}</pre><p class="about">{escape(made)}</p>

@@ -20,7 +20,7 @@ _SHOWN = 30
 def write_outputs(
     folder: RunFolder, result: Result, dataset: Dataset, command: str, records: dict[str, Any] | None
 ) -> None:
-    from rbm_jax.report import figures  # matplotlib is slow to import.
+    from rbm_jax.report import figures, style  # matplotlib is slow to import.
 
     schema, examples, model = dataset.schema, dataset.train.at_most(_SHOWN), result.model
     filters = samples = None
@@ -32,7 +32,8 @@ def write_outputs(
             samples = schema.scaling(model.sample(_SHOWN))
     labels = [str(label) for label in schema.decode(examples.targets)] if examples.has_classes else None
     pictures = figures.Pictures(schema.image_shape, schema.feature_names, examples.inputs(), labels, filters, samples)
-    drawn = figures.draw(result.record, pictures)
+    with style.styled([dataset.name, *(labels or ()), *(schema.feature_names or ())]):
+        drawn = {name: style.png(figure) for name, figure in figures.draw(result.record, pictures).items()}
     outputs = {f"{name}.png": image for name, image in drawn.items()}
     report = page.render(result.record, drawn, command).encode(errors="replace")
     folder.finish(result.record, outputs | {REPORT_FILE: report}, records)

@@ -15,6 +15,7 @@ from rbm_jax.data.options import DataOptions
 from rbm_jax.jobs import config
 from rbm_jax.jobs.run import run
 from rbm_jax.maths.rbm import RBMParams
+from rbm_jax.models.flax_model import FlaxModel
 from rbm_jax.result import Result
 from rbm_jax.running.flagfile import as_flags, is_plain
 from rbm_jax.settings import SettingError
@@ -23,6 +24,7 @@ from rbm_jax.training.optimizer import UpdateSettings
 from rbm_jax.training.progress import Progress
 from rbm_jax.training.runtime import ExecutionSettings, Runtime
 from rbm_jax.training.settings import TrainSettings
+from rbm_jax.training.splits import summarise
 
 _PATHS = ("data", "data_dir", "test_data", "init_from")
 _DATA_FLAGS = config.field_names(DataOptions)
@@ -84,7 +86,11 @@ class Request:
             rbms = [_starting_rbm(folder)]
             settings.setdefault("width", len(rbms[0].hidden_bias))
         datasets = self._load(legacy)
-        return Prepared(config.resolve(self.command, datasets[0], settings, legacy), datasets, rbms)
+        dataset = datasets[0]
+        if isinstance(model := settings.get("model"), FlaxModel):
+            data = summarise(dataset.train.at_most(2), len(dataset.schema.classes or ()), TrainSettings())
+            settings["model"] = model.with_images(dataset.schema.image_shape, data)
+        return Prepared(config.resolve(self.command, dataset, settings, legacy), datasets, rbms)
 
     def _load(self, legacy: bool) -> list[Dataset]:
         clip, seed = config.is_rbm(self.settings), config.build(TrainSettings, self.given).data_seed
