@@ -23,7 +23,7 @@ def pack(tree: Any) -> tuple[str, np.ndarray]:
         array, start = np.asarray(node), len(buffer)
         if array.dtype.hasobject:
             raise TypeError(f"{type(node).__name__} is not an array, a scalar, a dict, a list or a tuple.")
-        buffer.extend(array.tobytes())
+        buffer.extend(array.astype(array.dtype.newbyteorder("="), copy=False).tobytes())
         kind = "__scalar__" if isinstance(node, np.generic) else "__array__"
         return {kind: [array.dtype.name, array.shape, start, len(buffer)]}
 

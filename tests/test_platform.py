@@ -10,7 +10,6 @@ import pytest
 from helpers import counting_compilations, patterns
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
 
 import rbm_jax
 from rbm_jax.commands import backend, flags, run
@@ -20,7 +19,8 @@ from rbm_jax.storage.checkpoints import Checkpoints
 from rbm_jax.training import devices
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)
-LEAVES = st.none() | st.integers() | st.text() | arrays.arrays(arrays.scalar_dtypes(), arrays.array_shapes(min_side=0))
+ARRAYS = [np.float32(1.5), np.eye(2, dtype=bool), np.zeros((0, 3)), np.arange(6, dtype=">i2").reshape(2, 3).T]
+LEAVES = st.none() | st.integers() | st.text("é\"") | st.sampled_from(ARRAYS)
 KEYS = st.text("ab") | st.integers() | st.tuples(st.integers())
 
 

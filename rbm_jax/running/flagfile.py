@@ -1,12 +1,12 @@
 """Writes any setting as a flag on one line, and reads it back unchanged."""
 
-import csv
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 _JSON = re.compile(r'json:["\[]')
+_ITEM = re.compile(r'\s*"((?:[^"]|"")*)"\s*(?:,|$)|([^,]*)(?:,|$)')
 
 
 def from_text(text: str, is_list: bool) -> Any:
@@ -16,12 +16,8 @@ def from_text(text: str, is_list: bool) -> Any:
         return [value] if is_list and isinstance(value, str) else value
     if not is_list:
         return text
-    is_quoted = re.search(r'(^|,)\s*"', text)
-    try:
-        parts = next(csv.reader([text], skipinitialspace=True)) if is_quoted else text.split(",")
-    except csv.Error as error:
-        raise ValueError(error) from None
-    return [part.strip() for part in parts if part.strip()]
+    items = (quoted.replace('""', '"') or bare.strip() for quoted, bare in _ITEM.findall(text))
+    return [item for item in items if item]
 
 
 def as_text(value: Any) -> str:

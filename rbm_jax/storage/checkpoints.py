@@ -5,7 +5,9 @@ with a JSON index that also holds the rest of the records and a checksum.
 """
 
 import contextlib
+import errno
 import logging
+import os
 import re
 import shutil
 import zlib
@@ -23,11 +25,17 @@ from rbm_jax.storage.files import NewerFormatError, check_version
 
 FORMAT_VERSION = 2
 _KEPT = 2
-_OS_REASON = re.compile(r"OS error \d+: \w+ ([^\]]+)")
+_OS_CODE = re.compile(r"os_error_code='(\w+)'")  # As TensorStore gives it.
 
 
 def _checksum(tree: str, buffer: np.ndarray) -> int:
     return zlib.crc32(buffer.data, zlib.crc32(tree.encode()))
+
+
+def _reason(error: Exception) -> str:
+    code = found[1] if (found := _OS_CODE.search(str(error))) else getattr(error, "errno", None)
+    number = int(code) if str(code).isdecimal() else getattr(errno, str(code), None)
+    return os.strerror(number) if number else str(error).splitlines()[0][:200]
 
 
 @contextlib.contextmanager
@@ -100,8 +108,7 @@ class Checkpoints:
         except (OSError, ValueError) as error:
             for partial in self._folder.glob(f"{path.name}.orbax*"):
                 shutil.rmtree(partial, ignore_errors=True)
-            found = _OS_REASON.search(str(error))
-            reason = found[1] if found else getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
+            reason = _reason(error)
             raise Error(f"Cannot write a checkpoint in {self._folder}: {reason}. Earlier ones are intact.") from None
         for old in earlier[_KEPT - 1 :]:
             shutil.rmtree(old, ignore_errors=True)
