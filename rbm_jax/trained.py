@@ -1,31 +1,33 @@
 """A trained model, with all that it needs to work on new rows in the user's own terms."""
 
 import dataclasses
-import functools
 import os
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
-from rbm_jax.data.arrays import check_new_rows
+from rbm_jax.data import outputs
+from rbm_jax.data.arrays import new_rows
 from rbm_jax.data.schema import Schema
 from rbm_jax.errors import Error
-from rbm_jax.maths import rbm
-from rbm_jax.maths.knn import knn_predict
-from rbm_jax.maths.mlp import Layer
+from rbm_jax.maths.knn import knn_predict, knn_probabilities
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.rows import Rows
+from rbm_jax.models import generative
+from rbm_jax.models.generative import Survey
 from rbm_jax.models.mlp import MLP
 from rbm_jax.models.rbm import RBM
-from rbm_jax.storage.model_file import MODEL_FILE, damaged_model, read_model, write_model
+from rbm_jax.storage.model_file import ArrayReader, damaged_model, model_path, read_model, write_model
+from rbm_jax.training.devices import refuse_if_forked
 from rbm_jax.training.feed import Feed
 from rbm_jax.training.protocol import Method, Model
-from rbm_jax.training.streams import SCORING, stream_key
 
-_FILLED_AT_ONCE = 2048
+_SAVED_MODELS: dict[str, Any] = {"rbm": RBM, "mlp": MLP}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,11 +41,11 @@ class References:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel:
-    """Get one from a `Result` or from `load`. Its methods take rows in the training data's units.
+    """Get one from a `Result` or from `load`. Its methods take rows in the form that the training data had.
 
     Attributes:
       params: unpadded. `RBMParams` in the standard form, or an MLP's tuple of layers. They work on
-        scaled inputs.
+        what `preprocess` returns.
       width: the number of hidden units.
     """
 
@@ -53,6 +55,7 @@ class TrainedModel:
     _schema: Schema
     _binary: bool
     _references: References | None = None
+    _survey: Survey = dataclasses.field(default_factory=Survey)
 
     def __repr__(self) -> str:
         return f"TrainedModel({type(self._model).__name__}, width={self.width})"
@@ -62,11 +65,27 @@ class TrainedModel:
         """The labels, in the order of `predict_proba`'s columns."""
         return self._schema.classes
 
+    @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """Each category column's levels, in the order of their inputs."""
+        names = self._schema.column_names()
+        return {names[column]: levels for column, levels in self._schema.scaling.levels.items()}
+
+    def _rows(self, inputs: Any) -> Rows:
+        refuse_if_forked()
+        rows, doubts = outputs.encodable(new_rows(inputs, self._schema), self._schema)
+        _warn(doubts)
+        return rows
+
+    def preprocess(self, inputs: Any) -> np.ndarray:
+        """Returns the array that the weights work on, (rows, inputs). For an RBM, an unknown cell is NaN."""
+        return np.concatenate([chunk.inputs() for chunk in self._rows(inputs).chunks()])
+
     def _apply(self, method: str, inputs: Any) -> np.ndarray:
-        raw = check_new_rows(inputs, self._schema)
-        rows = Rows(raw, np.arange(len(raw)), scaling=self._schema.scaling)
-        readout = self._model.readout(self.params)
-        return Feed(0).map(Method(self._model, method), readout, rows, jax.local_devices()[0])
+        rows, readout = self._rows(inputs), self._model.readout(self.params)
+        with np.errstate(over="ignore"):
+            values = Feed(0).map(Method(self._model, method), readout, rows)
+        return _finite(values, rows)
 
     def encode(self, inputs: Any) -> np.ndarray:
         """Returns an RBM's features or an MLP's last hidden layer, (rows, units)."""
@@ -74,120 +93,151 @@ class TrainedModel:
 
     def predict(self, inputs: Any) -> np.ndarray:
         """Returns the user's labels or values: from the MLP, or by k-NN on the RBM's features."""
-        is_regression = self._schema.task == "regression"
+        schema = self._schema
         if self._model.supervised:
-            outputs = self._apply("outputs", inputs)
-            predictions = outputs if is_regression else outputs.argmax(1)
+            predictions = self._apply("outputs", inputs)
+            predictions = predictions if schema.classes is None else predictions.argmax(1)
         elif (known := self._references) is not None:
-            queries = self._apply("outputs", inputs)
-            predictions = knn_predict(known.features, known.targets, queries, known.neighbours)
+            predictions = knn_predict(known.features, known.targets, self._apply("outputs", inputs), known.neighbours)
         else:
             raise Error("This model was trained without labels, so it cannot predict. Use encode or sample.")
-        if is_regression:
-            return predictions[:, 0] if predictions.shape[1] == 1 else predictions
-        return self._schema.decode(predictions)
+        if schema.multilabel:
+            return (predictions > 0.5).astype(int)
+        if schema.task != "regression":
+            return schema.decode(predictions)
+        if schema.target_offset:
+            predictions = predictions + np.array(schema.target_offset)
+        return predictions[:, 0] if predictions.shape[1] == 1 else predictions
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
-        """Returns an MLP classifier's outputs, (rows, classes)."""
-        if not self._model.supervised or self.classes is None:
-            raise Error("Only an MLP that was trained on class labels gives class probabilities.")
-        return self._apply("outputs", inputs)
+        """Returns an MLP's outputs, or the votes of an RBM's k-NN, (rows, classes) or (rows, labels)."""
+        if not (self.classes or self._schema.multilabel):
+            raise Error("Only a model that was trained on class labels gives class probabilities.")
+        values, known = self._apply("outputs", inputs), self._references
+        if known is None:
+            return values
+        return knn_probabilities(known.features, known.targets, values, known.neighbours, len(self.classes or ()))
 
-    def _rbm(self) -> RBMParams:
+    def as_function(self) -> tuple[Callable[[PyTree, Array], Array], PyTree]:
+        """Returns a pure `apply(params, inputs)` and its parameters, for `jit`, `grad` and `vmap`.
+
+        `inputs` are numbers in the data's units, with NaN for a hole; a category is its position in `categories`.
+        `apply` gives what `predict_proba`, a regression's `predict` or an RBM's `encode` gives.
+        """
+        model, schema = self._model, self._schema
+
+        @jax.default_matmul_precision("highest")
+        def apply(params: PyTree, inputs: Array) -> Array:
+            raw, shape = jnp.asarray(inputs, float), schema.image_shape
+            if shape and raw.shape[-len(shape) :] == shape:
+                raw = raw.reshape(*raw.shape[: -len(shape)], -1)
+            if raw.shape[-1:] != (schema.num_features,):
+                raise Error(
+                    f"inputs must end in an axis of {schema.num_features} features, not have shape {raw.shape}."
+                )
+            encoded = schema.scaling(raw.reshape(-1, schema.num_features), jnp)
+            values = (model.outputs if model.supervised else model.features)(params, encoded)
+            values = values.reshape(*raw.shape[:-1], -1)
+            if model.supervised and schema.task == "regression":
+                values += jnp.array(schema.target_offset or 0.0)
+                return values[..., 0] if values.shape[-1] == 1 else values
+            return values
+
+        return apply, jax.tree.map(jnp.asarray, model.readout(self.params))
+
+    def _rbm(self, verb: str) -> RBMParams:
         if not isinstance(self._model, RBM):
-            raise Error("Only an RBM can sample or fill in values. Train one with --model=rbm.")
+            raise Error(f"Only an RBM can {verb}. Train one with --model=rbm.")
         return self.params
 
-    def sample(self, num_samples: int, *, seed: int = 0, gibbs_steps: int = 1000) -> np.ndarray:
-        """Draws rows, (samples, features): states for binary data, and their means for graded data."""
+    def log_prob(self, inputs: Any) -> np.ndarray:
+        """Returns each row's log-probability in nats, or its log-density in the data's units. Holes are summed out."""
+        params, rows = self._rbm("score rows"), self._rows(inputs)
+        encoded, log_jacobian, doubts = outputs.for_density(rows, self._schema)
+        values, more = generative.log_prob(params, self._survey, encoded)
+        _warn([*doubts, *more])
+        return _finite(values + log_jacobian, rows)
+
+    def sample(self, num_samples: int, *, seed: int = 0, gibbs_steps: int = 1000) -> Any:
+        """Draws rows, and warns if their chains did not mix. Bernoulli units give their means for graded data.
+
+        Returns:
+          An array (samples, features); for a table with words, a data frame; for an alignment, an array of strings.
+        """
+        params = self._rbm("sample")
         if num_samples < 1 or gibbs_steps < 1:
             raise Error(f"num_samples and gibbs_steps must be at least 1, not {num_samples} and {gibbs_steps}.")
-        drawn = _draw(self._rbm(), np.uint32(seed), num_samples, gibbs_steps, self._binary)
-        return self._schema.to_raw(drawn)
+        refuse_if_forked()
+        drawn, doubts = generative.sample(
+            params, self._survey, num_samples, seed=seed % 2**32, steps=gibbs_steps, graded=not self._binary
+        )
+        _warn(doubts)
+        return outputs.as_given(outputs.decoded(drawn, self._schema), self._schema)
 
-    def fill_in(self, inputs: Any, *, seed: int = 0, gibbs_steps: int = 200) -> np.ndarray:
-        """Returns the rows with each NaN replaced by its expected value given the row's known values."""
-        params, scaling = self._rbm(), self._schema.scaling
+    def fill_in(self, inputs: Any, *, seed: int = 0, gibbs_steps: int = 200) -> Any:
+        """Returns the rows' features, in the form of `sample`, with each hole filled from the rest of its row.
+
+        A number takes its expected value, on the squashed scale if it has one, and a category its likeliest level.
+        """
+        params = self._rbm("fill in values")
         if gibbs_steps < 1:
             raise Error(f"gibbs_steps must be at least 1, not {gibbs_steps}.")
-        raw = check_new_rows(inputs, self._schema, allow_missing=True).astype(np.float64)
-        for start in range(0, len(raw), _FILLED_AT_ONCE):
-            part = raw[start : start + _FILLED_AT_ONCE]
-            missing, key = np.isnan(part), jax.random.fold_in(stream_key(np.uint32(seed), SCORING), start)
-            filled = _fill_in(params, key, np.where(missing, np.nan, scaling(part)), gibbs_steps)
-            part[missing] = self._schema.to_raw(filled)[missing]
-        return raw
+        part = new_rows(inputs, self._schema)
+        filled = generative.fill_in(params, self._survey, self.preprocess(part), seed=seed % 2**32, steps=gibbs_steps)
+        completed = outputs.completed(part, outputs.decoded(filled, self._schema))
+        return outputs.as_given(completed, self._schema, getattr(inputs, "index", None))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .npz file, or model.npz in a folder that exists."""
-        model = self._model
-        if type(model) is RBM:
-            arrays, settings = dict(vars(self.params)), {"features_from": model.features_from}
-        elif type(model) is MLP and all(isinstance(name, str) for name in model.activations):
-            arrays = {f"{name}_{n}": v for n, layer in enumerate(self.params) for name, v in vars(layer).items()}
-            names = "depth", "fixed_layers", "activations", "output_activation"
-            settings = {name: getattr(model, name) for name in names}
-        else:
-            raise Error("A file cannot hold your own model or activation code. Save `params` yourself.")
-        metadata = {"model": type(model).__name__.lower(), "settings": settings, "binary": self._binary}
+        kind = type(self._model)
+        # A subclass inherits `to_arrays`, but a file could not bring its code back.
+        arrays, settings = (kind if kind in _SAVED_MODELS.values() else Model).to_arrays(self._model, self.params)
+        metadata = {"model": kind.__name__.lower(), "settings": settings, "binary": bool(self._binary)}
+        arrays |= self._survey.to_arrays()
         if known := self._references:
             arrays |= {"reference_features": known.features, "reference_targets": known.targets}
             metadata["neighbours"] = known.neighbours
-        write_model(_model_path(path), arrays, metadata | {"schema": self._schema.to_json()})
+        write_model(model_path(path), arrays, metadata | {"schema": self._schema.to_json()})
 
 
-_fill_in = jax.jit(rbm.fill_in, static_argnums=3)
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, outputs.DataWarning, stacklevel=3)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _draw(params: RBMParams, seed: Any, num_samples: int, gibbs_steps: int, binary: bool) -> jax.Array:
-    start_key, chain_key, last_key = jax.random.split(stream_key(seed, SCORING), 3)
-    hidden = rbm.sample_units(start_key, jax.numpy.full((num_samples, len(params.hidden_bias)), 0.5))
-    visible = rbm.gibbs_chain(params, chain_key, rbm.visible_probs(params, hidden), gibbs_steps)
-    return visible if binary else rbm.reconstruct(params, last_key, visible)
-
-
-def _model_path(path: str | os.PathLike[str]) -> Path:
-    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+def _finite(values: np.ndarray, rows: Rows) -> np.ndarray:
+    if not (is_finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
+        row = int(is_finite.argmin())
+        has_hole = np.isnan(rows.table[row]).any()
+        cause = (
+            "has a missing value, which a model from a version 1 file or folder cannot take"
+            if has_hole
+            else "has too large a value"
+        )
+        raise Error(f"Row {row} (counting from 0) {cause}. Correct the row, or train the model again.")
+    return values
 
 
 def load(path: str | os.PathLike[str]) -> TrainedModel:
     """Reads a saved model, given its file or its run's folder."""
-    path = _model_path(path)
+    path = model_path(path)
     arrays, metadata = read_model(path)
     try:
-        return _rebuild(arrays, metadata)
+        return _rebuild(ArrayReader(arrays), metadata)
     except KeyError as error:
         raise damaged_model(path, f"it lacks {error}") from None
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
         raise damaged_model(path, str(error)) from None
 
 
-def _rebuild(arrays: dict[str, np.ndarray], metadata: dict[str, Any]) -> TrainedModel:
-    def take(name: str, *shape: int | None, kind: str = "f") -> Any:
-        array = arrays[name]
-        fits = all(wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=False))
-        if not (fits and array.ndim == len(shape) and array.size and array.dtype.kind == kind):
-            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
-        if not np.isfinite(array).all():
-            raise ValueError(f"{name} is not finite")
-        return array
-
-    schema = Schema.from_json(metadata["schema"])
-    model = {"rbm": RBM, "mlp": MLP}[metadata["model"]](**metadata["settings"])
-    params: PyTree = ()
-    if isinstance(model, MLP):
-        size = schema.num_features
-        for number in range(len(model.network.hidden) + 1):
-            weights = take(f"weights_{number}", size, None)
-            size = weights.shape[1]
-            params += (Layer(weights, take(f"bias_{number}", size)),)
-        if schema.classes and len(schema.classes) not in (size, 2 * (size == 1)):
+def _rebuild(take: ArrayReader, metadata: dict[str, Any]) -> TrainedModel:
+    schema, references = Schema.from_json(metadata["schema"]), None
+    num_inputs = schema.scaling.num_inputs
+    model, params, width = _SAVED_MODELS[metadata["model"]].from_arrays(take, metadata["settings"], num_inputs)
+    if model.supervised and schema.classes:
+        size = jax.eval_shape(model.outputs, params, jax.ShapeDtypeStruct((1, num_inputs), np.float32)).shape[1]
+        if size != len(schema.classes):
             raise ValueError(f"it has {size} outputs for {len(schema.classes)} classes")
-        return TrainedModel(params, len(params[0].bias), model, schema, bool(metadata["binary"]))
-    weights = take("weights", schema.num_features, None)
-    width, references = weights.shape[1], None
-    params = RBMParams(weights, take("visible_bias", schema.num_features), take("hidden_bias", width))
     if "neighbours" in metadata:
         features = take("reference_features", None, width)
         if schema.classes is None:
@@ -197,4 +247,5 @@ def _rebuild(arrays: dict[str, np.ndarray], metadata: dict[str, Any]) -> Trained
             if not 0 <= targets.min() <= targets.max() < len(schema.classes):
                 raise ValueError("reference_targets are not class numbers")
         references = References(features, targets, int(metadata["neighbours"]))
-    return TrainedModel(params, width, model, schema, bool(metadata["binary"]), references)
+    survey = Survey.from_arrays(take, take.arrays, width)
+    return TrainedModel(params, width, model, schema, bool(metadata["binary"]), references, survey)

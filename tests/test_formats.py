@@ -43,7 +43,7 @@ def test_version_1_results_are_shown_and_a_version_1_checkpoint_resumes(cli, sto
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade rbm-jax"),
+        ({"format_version": 3}, "Upgrade rbm-jax"),
         ({"weights": np.zeros((3, 3), np.float32)}, "damaged.*weights"),
         ({"visible_bias": np.full(12, np.nan)}, "not finite"),
         ({"metadata": "{}"}, "damaged"),

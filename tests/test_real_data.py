@@ -11,11 +11,12 @@ from sklearn.datasets import load_breast_cancer, load_wine
 import rbm_jax
 from rbm_jax.data.load import load
 from rbm_jax.data.options import DataOptions
+from rbm_jax.maths.layout import Needs
 
 
 @pytest.fixture(scope="module")
 def mnist(data_dir):
-    return load(DataOptions(data="mnist", data_dir=data_dir), clip=True)
+    return load(DataOptions(data="mnist", data_dir=data_dir), Needs("auto"))
 
 
 def test_raw_pixel_1nn_on_mnist_is_the_published_figure(mnist):

@@ -31,6 +31,11 @@ _COMMANDS: dict[str, tuple[ModuleType, str, str]] = {
         "Write labels or values for new rows.",
         "--workdir=out --data=new.csv --output=labels.csv",
     ),
+    "score": (
+        use,
+        "Write each row's log-probability under an RBM.",
+        "--workdir=out --data=new.csv --output=scores.csv",
+    ),
     "sample": (
         use,
         "Draw from an RBM, or fill in the empty cells of --data.",

@@ -1,139 +1,122 @@
-"""Makes a data set from rows as read: targets, the test split and the scaling."""
+"""Makes a data set from rows as read: fits the encoder, and says what was done."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from rbm_jax.data import labels
+from rbm_jax.data import copies, labels, limits, remarks
 from rbm_jax.data.dataset import Dataset
+from rbm_jax.data.encoder import Encoder
+from rbm_jax.data.fitting import Plan, fit_encoder
+from rbm_jax.data.levels import as_categories, fit_levels, recoded
+from rbm_jax.data.options import DataOptions
 from rbm_jax.data.schema import Schema
-from rbm_jax.data.source import Part
+from rbm_jax.data.source import Part, Source
+from rbm_jax.data.splitting import Labelled
+from rbm_jax.data.weights import weighted
 from rbm_jax.errors import Error
-from rbm_jax.maths.rows import Rows, Scaling
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Labelled:
-    """Unscaled rows with their targets."""
-
-    train: Rows
-    test: Rows | None
-    classes: tuple[Any, ...] | None
-
-    def hold_out(self, is_test: np.ndarray) -> "Labelled":
-        train, test = (self.train.take(np.flatnonzero(mask)) for mask in (~is_test, is_test))
-        return Labelled(train, test, self.classes)
-
-
-def with_targets(main: Part, test: Part | None, task: str, *, labels_as_text: bool) -> Labelled:
-    classes = None
-    if main.labels is not None and task == "classification":
-        classes = labels.find_classes(labels.class_labels(main, as_text=labels_as_text), main.origin)
-
-    def rows_of(part: Part) -> Rows:
-        targets = None
-        if classes is not None:
-            names = labels.class_labels(part, as_text=labels_as_text)
-            targets = labels.class_numbers(names, classes, part.origin)
-        elif main.labels is not None:
-            targets = labels.regression_targets(part)
-        return Rows(part.values, np.arange(len(part.values)), targets, part.groups)
-
-    train = rows_of(main)
-    if test is None:
-        return Labelled(train, None, classes)
-    check_layout(test, train.num_features, main.image_shape)
-    test_rows = rows_of(test)
-    if np.shape(train.targets)[1:] != np.shape(test_rows.targets)[1:]:  # type: ignore[arg-type]
-        raise Error(f"{test.origin} must have as many target values a row as {main.origin}.")
-    return Labelled(train, test_rows, classes)
-
-
-def check_layout(part: Part, num_features: int, image_shape: tuple[int, ...] | None) -> None:
-    """Refuses rows that are not shaped like the training rows."""
-    if part.values.shape[1] != num_features:
-        raise Error(
-            f"{part.origin} has {part.values.shape[1]} features, but the training data has {num_features}. "
-            "Give the same features in the same order."
-        )
-    axes = {tuple(n for n in shape if n > 1) for shape in (part.image_shape, image_shape) if shape}
-    if len(axes) > 1:
-        raise Error(
-            f"{part.origin} has images of shape {part.image_shape}, but the training data has {image_shape}. "
-            "Put the axes in the same order."
-        )
-
-
-def choose_test_rows(rows: Rows, fraction: float, seed: int, origin: str) -> np.ndarray:
-    """Returns a mask of test rows, stratified by class, that leaves every class a training row."""
-    strata = rows.targets if rows.targets is not None and rows.has_classes else np.zeros(len(rows), int)
-    counts = np.bincount(strata)
-    if len(rows) < 3 or counts.max() < 2:
-        need = "3 rows, 2 of them of one class," if rows.has_classes else "3 rows"
-        raise Error(
-            f"{origin} has too few rows ({len(rows)}) to hold out test rows: at least {need} are needed. "
-            "Add rows or give --test_data."
-        )
-    wanted = np.clip(round(fraction * len(rows)), 1, len(rows) - max(2, len(counts)))
-    order = np.random.default_rng(seed).permutation(len(rows))
-    order = order[np.argsort(strata[order], kind="stable")]
-    rank = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    size = np.repeat(counts, counts)
-    # Rows are taken in order of their quantile within their class, which keeps the classes' shares.
-    quantile = np.where(rank == size - 1, np.inf, (rank + 0.5) / size)
-    is_test = np.zeros(len(rows), bool)
-    is_test[order[np.argsort(quantile, kind="stable")[:wanted]]] = True
-    return is_test
+from rbm_jax.maths.layout import Layout, Needs
+from rbm_jax.maths.rows import Rows
+from rbm_jax.settings import SettingError
 
 
 def assemble(
-    name: str,
-    main: Part,
-    rows: Labelled,
-    notes: tuple[str, ...],
-    *,
-    task: str,
-    scale: bool,
-    clip: bool,
-    binarize: float | None,
+    name: str, source: Source, rows: Labelled, options: DataOptions, needs: Needs, *, scale: bool | None, legacy: bool
 ) -> Dataset:
-    """Fits the scaling on the training rows and attaches it to all rows."""
-    offset, span, note = np.float64(0), np.float64(1), "Values are not scaled."
-    if scale:
-        offset, span, note = _fit_range(rows.train, shared=main.image_shape is not None)
-    notes += (note,)
-    if clip:
-        notes += ("Values outside [0, 1] after scaling are clipped.",)
-    if binarize is not None:
-        notes += (f"Scaled values above {binarize:g} become 1, and the rest 0.",)
-    scaling = Scaling(offset, span, clip, binarize)
-    schema = Schema(
-        num_features=rows.train.num_features,
-        feature_names=main.feature_names,
-        image_shape=main.image_shape,
-        scaling=scaling,
-        classes=rows.classes,
-        label_name=main.label_name,
-        task=task,
-        ignored_columns=main.ignored_columns,
-        file_columns=main.file_columns,
+    """Fits the encoder on the training rows and attaches it to all rows."""
+    plan = Plan(_units(source.main, needs), _is_likelihood(rows.train, needs), scale, options.binarize, legacy)
+    if rows.train.multilabel and plan.units:
+        raise Error("Several labels a row need the MLP. For one-hot labels, take argmax(axis=1).")
+    main, train, test, warnings = _with_levels(source, rows, plan)
+    train, test = weighted(train, test, main, options)
+    extent = train.raw_range()
+    encoder, is_measured = fit_encoder(main, train, extent, plan)
+    splits = [train] if test is None else [train, test]
+    if plan.likelihood and not all(
+        dataclasses.replace(r, scaling=encoder).is_binary(encoder.num_bounded) for r in splits
+    ):
+        warnings += ("A likelihood needs binary input, so the scaled input was binarised at 0.5.",)
+        encoder = dataclasses.replace(encoder, scaling=encoder.scaling.replace(threshold=0.5))
+    warnings += remarks.on_suspects(encoder, list(zip(splits, (extent, None), strict=False)), main.names)
+    if test and source.test and not legacy and (shared := copies.count_shared(train, test)):
+        warnings += (f"Test rows that are copies of training rows: {shared:,} of {len(test):,}.",)
+    holes = sum(int(each.holes().sum()) for each in splits)
+    is_real = train.targets is not None and not train.has_classes
+    offset = labels.target_offset(train.targets) if is_real and not legacy and not train.multilabel else None  # type: ignore[arg-type]
+    layout = None
+    if plan.units:
+        has_unknown = bool(holes or len(encoder.doubted)) or (test is not None and _has_unseen(test, encoder))
+        layout = _layout(encoder, plan.units, has_unknown)
+    # A table of bytes has no holes, and is scaled on the device.
+    is_plain = encoder.is_plain and all(each.table.dtype.itemsize == 1 for each in splits)
+    measured = np.arange(encoder.num_inputs) < len(encoder.numbers) if is_measured else None
+    train, *others = (
+        dataclasses.replace(
+            each,
+            scaling=encoder.scaling if is_plain else encoder,
+            layout=layout,
+            measured=measured,
+            targets=(each.targets - (0 if offset is None else offset)).astype(np.float32) if is_real else each.targets,  # type: ignore[operator]
+        )
+        for each in splits
     )
-    test = None if rows.test is None else dataclasses.replace(rows.test, scaling=scaling)
-    return Dataset(name, dataclasses.replace(rows.train, scaling=scaling), test, schema, notes)
+    schema = Schema.of(
+        main,
+        scaling=encoder,
+        classes=rows.classes,
+        task=options.task,
+        missing=options.missing,
+        target_offset=None if offset is None else tuple(offset.tolist()),
+        multilabel=train.multilabel,
+    )
+    return Dataset(
+        name,
+        train,
+        others[0] if others else None,
+        schema,
+        (*source.notes, *remarks.on_encoding(main, encoder, plan, train)),
+        (*source.warnings, *rows.warnings, *warnings),
+        remarks.summary(main, schema, holes),
+        main.ignored_columns,
+        legacy,
+    )
 
 
-def _fit_range(train: Rows, *, shared: bool) -> tuple[Any, Any, str]:
-    """Returns the offset and scale that map the training rows onto [0, 1], and a note on them."""
-    low, high = np.full(train.num_features, np.inf), np.full(train.num_features, -np.inf)
-    for chunk in train.chunks():
-        raw = chunk.raw()
-        low, high = np.minimum(low, raw.min(0), dtype=float), np.maximum(high, raw.max(0), dtype=float)
-    note = "Each column is scaled to [0, 1] by its range in the training rows."
-    if shared:
-        low, high = low.min(), high.max()
-        note = f"All pixels share one scale: {low:g} to {high:g}, the training rows' range, becomes [0, 1]."
-    varies = high - low > np.finfo(np.float32).tiny
-    if not shared and not varies.all():
-        note += f" Constant columns ({np.sum(~varies)}) become 0."
-    return low, np.where(varies, high - low, 1.0)[()], note
+def _units(main: Part, needs: Needs) -> str | None:
+    if needs.units != "auto":
+        return needs.units
+    return "categorical" if main.alphabet else "mixed" if main.levels else "bernoulli"
+
+
+def _is_likelihood(train: Rows, needs: Needs) -> bool:
+    return bool(needs.units) and (train.targets is None if needs.likelihood is None else bool(needs.likelihood))
+
+
+def _with_levels(source: Source, rows: Labelled, plan: Plan) -> tuple[Part, Rows, Rows | None, tuple[str, ...]]:
+    """Codes every category by the training rows' levels."""
+    main, test = source.main, rows.test
+    if plan.units == "categorical":
+        main = as_categories(main, range(main.values.shape[1]))
+        if many := [
+            c for c, names in main.levels.items() if len(names) > limits.MAX_LEVELS and c not in source.main.levels
+        ]:
+            problem = f"{main.names(many)} hold more than {limits.MAX_LEVELS} different numbers"
+            raise SettingError("visible", f"cannot be categorical: the columns {problem}. Use mixed.")
+    levels = fit_levels(main, rows.train.index, pools_singles=plan.units is None)
+    main, strays = recoded(main, levels)
+    if test is not None:
+        other, more = (main, {}) if source.test is None else recoded(source.test, levels)
+        test = dataclasses.replace(test, table=other.values)
+        strays = {column: strays.get(column, 0) + more.get(column, 0) for column in sorted({*strays, *more})}
+    return main, dataclasses.replace(rows.train, table=main.values), test, remarks.on_strays(strays, main.names)
+
+
+def _has_unseen(test: Rows, encoder: Encoder) -> bool:
+    return any((test.table[test.index, column] < 0).any() for column in encoder.levels)
+
+
+def _layout(encoder: Encoder, units: str, holes: bool) -> Layout:
+    if units == "bernoulli":
+        return Layout(encoder.num_inputs, holes=holes)
+    sizes = [len(levels) for levels in encoder.levels.values()]
+    return Layout(encoder.num_bounded, len(encoder.gaussian), tuple(sizes), holes)

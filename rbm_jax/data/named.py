@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rbm_jax.atomic import replacing
 from rbm_jax.data import files, idx, ocr
 from rbm_jax.data.source import Source, array_part
 from rbm_jax.errors import Error
@@ -101,8 +102,12 @@ def _download(published: Published, file_name: str, folder: Path) -> Path:
     path = folder / f"{file_name}.gz"
     url = published.url + path.name
     try:
-        with files.replacing(path) as draft:
-            pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)(url, str(draft), None)
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            try:
+                pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)(url, str(draft), None)
+            except OSError as error:  # A failure of the network, which is not one of writing.
+                raise Error(_cause(error)) from None
             problem = _problem_with_download(draft, published, file_name)
             if problem:
                 raise Error(problem)

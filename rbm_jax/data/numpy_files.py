@@ -27,7 +27,7 @@ _TRAIN_KEYS = (
 _TEST_KEYS = (("x_test", "y_test"), ("test_images", "test_labels"))
 
 
-def read_npy(path: Path, label_column: str | None, *, allow_missing: bool = False) -> Source:
+def read_npy(path: Path, label_column: str | None) -> Source:
     """Maps the file into memory. Its labels, if any, are its first or last column."""
     with _damage_reported(path):
         with path.open("rb") as file:
@@ -35,7 +35,7 @@ def read_npy(path: Path, label_column: str | None, *, allow_missing: bool = Fals
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     note = f"Read an NPY array of shape {array.shape} and type {array.dtype}"
     if label_column is None:
-        part = array_part(str(path), array, allow_missing=allow_missing)
+        part = array_part(str(path), array)
         return Source(part, notes=(f"{note}, without labels.",))
     if array.ndim != 2 or not array.size or label_column not in ("0", "-1", str(array.shape[1] - 1)):
         raise Error(
@@ -43,11 +43,11 @@ def read_npy(path: Path, label_column: str | None, *, allow_missing: bool = Fals
             "Otherwise save an NPZ file with the arrays X and y."
         )
     values = array[:, 1:] if label_column == "0" else array[:, :-1]
-    part = array_part(str(path), values, np.array(array[:, int(label_column)]), allow_missing=allow_missing)
+    part = array_part(str(path), values, np.array(array[:, int(label_column)]))
     return Source(part, notes=(f"{note}, with labels in column {label_column}.",))
 
 
-def read_npz(path: Path, *, allow_missing: bool = False) -> Source:
+def read_npz(path: Path) -> Source:
     arrays = read_npz_arrays(path)
     keys = {key.lower(): key for key in arrays}
     parts: list[Part] = []
@@ -56,7 +56,7 @@ def read_npz(path: Path, *, allow_missing: bool = False) -> Source:
     for choices in (_TRAIN_KEYS, _TEST_KEYS) if len(arrays) != 1 else ([(*keys, "")],):
         for inputs, labels in choices:
             if inputs in keys:
-                part = array_part(f"{keys[inputs]} in {path}", arrays[keys[inputs]], allow_missing=allow_missing)
+                part = array_part(f"{keys[inputs]} in {path}", arrays[keys[inputs]])
                 parts.append(dataclasses.replace(part, labels=arrays[keys[labels]] if labels in keys else None))
                 used += [keys[key] for key in (inputs, labels) if key in keys]
                 has = f"with labels from {keys[labels]}" if labels in keys else "without labels"
@@ -78,7 +78,7 @@ def read_npz_arrays(path: Path) -> dict[str, np.ndarray]:
     with _damage_reported(path), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         if not all(member.filename.endswith(".npy") for member in members):
-            raise Error(f"{path} is a workbook or zip archive, not an NPZ file. Save or unpack it as CSV.")
+            raise Error(f"{path} is a zip archive, not an NPZ file or an .xlsx workbook. Unpack it, or save it as CSV.")
         limits.check_bytes(sum(member.file_size for member in members), limits.MAX_ARRAY_BYTES, str(path))
         arrays = {}
         for member in members:

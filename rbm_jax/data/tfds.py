@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rbm_jax.data import files, limits
+from rbm_jax.atomic import replacing
+from rbm_jax.data import limits
 from rbm_jax.data.named import data_folder, user_cache
 from rbm_jax.data.numpy_files import read_npz_arrays
 from rbm_jax.data.source import Source, array_part, quoted
@@ -108,8 +109,9 @@ def _cached_arrays(
     for split in splits:
         fresh[f"x_{split}"], fresh[f"y_{split}"] = _read_split(builder, keys, split)
     for cache in caches:
-        with contextlib.suppress(OSError):  # The data folder may be read-only.
-            with files.replacing(cache) as draft:
+        with contextlib.suppress(OSError, Error):  # The data folder may be read-only.
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(cache) as draft:
                 np.savez(draft, **fresh)
             break
     return fresh

@@ -260,7 +260,3 @@ def needs(given: dict[str, Any]) -> Needs:
     run = build(RunSettings, given)
     model = build(MODELS[run.model], given) if isinstance(run.model, str) else run.model
     return Needs(model.input_units, None if run.score is None else run.score == "likelihood")
-
-
-def is_rbm(given: dict[str, Any]) -> bool:
-    return needs(given).units is not None

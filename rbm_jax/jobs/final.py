@@ -4,10 +4,10 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
-import numpy as np
-
 from rbm_jax.data.dataset import Dataset
+from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.unit_health import idle_units
+from rbm_jax.models.generative import survey
 from rbm_jax.search.curve import Rung
 from rbm_jax.search.scoring import Point, Scorer
 from rbm_jax.search.sweep import sweep
@@ -68,5 +68,7 @@ def trained_model(scorer: Scorer, dataset: Dataset, final: Final) -> TrainedMode
     if known.targets is not None and not model.supervised:
         features = scorer.feed.map(Method(model, "outputs"), model.readout(params), known)
         references = References(features, known.targets, scorer.neighbours)
-    is_binary = all(np.isin(chunk.inputs(), (0, 1)).all() for chunk in train.chunks())
-    return TrainedModel(params, final.learnt.width, model, dataset.schema, is_binary, references)
+    if train.layout is None or not isinstance(params, RBMParams):
+        return TrainedModel(params, final.learnt.width, model, dataset.schema, False, references)
+    is_binary, known_of = train.is_binary(train.layout.bernoulli), survey(params, train, final.point.get("likelihood"))
+    return TrainedModel(params, final.learnt.width, model, dataset.schema, is_binary, references, known_of)

@@ -9,7 +9,7 @@ from flax import struct
 
 from rbm_jax.maths.layout import Layout
 
-_CHUNK_VALUES = 1 << 22
+CHUNK_VALUES = 1 << 22
 
 
 class Scaling(struct.PyTreeNode):
@@ -25,7 +25,9 @@ class Scaling(struct.PyTreeNode):
 
     def __call__(self, raw: Any) -> Any:
         """Returns float32 inputs for a NumPy or JAX array of shape (..., features)."""
-        inputs = ((raw - self.offset) / self.scale).astype(np.float32)
+        return self.bound(((raw - self.offset) / self.scale).astype(np.float32))
+
+    def bound(self, inputs: Any) -> Any:
         if self.clip:
             inputs = inputs.clip(0.0, 1.0)
         if self.threshold is not None:
@@ -38,17 +40,22 @@ class Rows:
     """Some rows of a table. Subsets share the table, which may be 8-bit or memory-mapped.
 
     Attributes:
-      table: raw values, (table rows, features).
+      table: raw values, (table rows, columns).
       index: which rows of the table these are, (rows,).
       targets: int32 class numbers (rows,), float32 values (rows, outputs), or None.
       groups: rows of one group stay on one side of a split, (rows,), or None.
+      scaling: maps raw values to inputs: a `Scaling`, or an encoder that makes `num_inputs` of them.
+      weights: how much each row counts in training and in scoring, (rows,), or None.
+      layout: how the inputs make an RBM's visible units.
+      measured: which inputs are numbers that each have a unit of their own, (features,), or None.
+      multilabel: whether the targets are labels of 0 and 1, several a row.
     """
 
     table: np.ndarray
     index: np.ndarray
     targets: np.ndarray | None = None
     groups: np.ndarray | None = None
-    scaling: Scaling = dataclasses.field(default_factory=Scaling)
+    scaling: Any = dataclasses.field(default_factory=Scaling)
     weights: np.ndarray | None = None
     layout: Layout | None = None
     measured: np.ndarray | None = None
@@ -59,7 +66,7 @@ class Rows:
 
     @property
     def num_features(self) -> int:
-        return self.table.shape[1]
+        return getattr(self.scaling, "num_inputs", self.table.shape[1])
 
     @property
     def has_classes(self) -> bool:
@@ -84,15 +91,30 @@ class Rows:
         return self.table[self.index]
 
     def raw_range(self) -> np.ndarray:
-        """Returns each column's least and greatest raw value, (2, features)."""
-        extremes = np.concatenate([(raw.min(0), raw.max(0)) for raw in map(Rows.raw, self.chunks())])
-        return np.stack([extremes.min(0), extremes.max(0)])
+        """Returns each column's least and greatest raw value, (2, columns), or NaN if it has none."""
+        extremes = np.full((2, self.table.shape[1]), np.nan)
+        for raw in map(Rows.raw, self.chunks()):
+            extremes = np.stack([np.fmin(extremes[0], np.fmin.reduce(raw)), np.fmax(extremes[1], np.fmax.reduce(raw))])
+        return extremes
+
+    def holes(self) -> np.ndarray:
+        """Returns the number of missing cells in each column."""
+        counts = np.zeros(self.table.shape[1], int)
+        if self.table.dtype.kind == "f" and np.isnan(self.table.min()):
+            for chunk in self.chunks():
+                counts += np.isnan(chunk.raw()).sum(0)
+        return counts
 
     def inputs(self) -> np.ndarray:
         return self.scaling(self.raw())
 
+    def is_binary(self, count: int) -> bool:
+        """Returns whether the first `count` inputs are all 0, 1 or unknown."""
+        parts = (chunk.inputs()[:, :count] for chunk in self.chunks())
+        return not any(((part > 0) & (part < 1)).any() for part in parts)
+
     def chunks(self) -> Iterator["Rows"]:
         """Yields consecutive parts that are small enough to hold as floats."""
-        size = max(1, _CHUNK_VALUES // self.num_features)
+        size = max(1, CHUNK_VALUES // self.num_features)
         for start in range(0, len(self), size):
             yield self.take(slice(start, start + size))

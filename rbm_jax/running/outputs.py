@@ -31,8 +31,8 @@ def write_outputs(
         if isinstance(model.params, RBMParams) and schema.image_shape:
             samples = schema.scaling(model.sample(_SHOWN))
     labels = [str(label) for label in schema.decode(examples.targets)] if examples.has_classes else None
-    pictures = figures.Pictures(schema.image_shape, schema.feature_names, examples.inputs(), labels, filters, samples)
-    with style.styled([dataset.name, *(labels or ()), *(schema.feature_names or ())]):
+    pictures = figures.Pictures(schema.image_shape, schema.input_labels(), examples.inputs(), labels, filters, samples)
+    with style.styled([dataset.name, *(labels or ()), *(schema.input_labels() or ())]):
         drawn = {name: style.png(figure) for name, figure in figures.draw(result.record, pictures).items()}
     outputs = {f"{name}.png": image for name, image in drawn.items()}
     report = page.render(result.record, drawn, command).encode(errors="replace")

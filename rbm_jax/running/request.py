@@ -93,15 +93,14 @@ class Request:
         return Prepared(config.resolve(self.command, dataset, settings, legacy), datasets, rbms)
 
     def _load(self, legacy: bool) -> list[Dataset]:
-        clip, seed = config.is_rbm(self.settings), config.build(TrainSettings, self.given).data_seed
+        needs, seed = config.needs(self.settings), config.build(TrainSettings, self.given).data_seed
         if self.arrays is not None:
             chosen = {name: value for name, value in self.given.items() if name in _DATA_FLAGS}
-            arrays = {name: value for name, value in self.arrays.items() if name != "sample_weight"}
-            return [from_arrays(**{"scale": False} | arrays, clip=clip, **chosen)]
+            return [from_arrays(**self.arrays, needs=needs, **chosen)]
         options = config.build(DataOptions, self.given)
         if self.command == "sweep":
-            return load_folds(options, clip=clip, seed=seed)
-        return [load(options, clip=clip, seed=seed)]
+            return load_folds(options, needs, seed=seed, legacy=legacy)
+        return [load(options, needs, seed=seed, legacy=legacy)]
 
     def flagfile(self, prepared: Prepared) -> str:
         head, values = f"# rbm-jax {self.command} --flagfile=THIS_FILE", prepared.config.values()

@@ -1,7 +1,9 @@
 """model.npz: plain arrays, a format version and a JSON description. Nothing in it is pickled."""
 
+import dataclasses
 import io
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,30 @@ import numpy as np
 from rbm_jax.errors import Error
 from rbm_jax.storage.files import check_version, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.npz"
+
+
+@dataclasses.dataclass(frozen=True)
+class ArrayReader:
+    """Hands out a file's arrays, once they are checked."""
+
+    arrays: dict[str, np.ndarray]
+
+    def __call__(self, name: str, *shape: int | None, kind: str = "f") -> Any:
+        """None in `shape` is any size."""
+        array = self.arrays[name]
+        fits = all(wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=False))
+        if not (fits and array.ndim == len(shape) and array.size and array.dtype.kind == kind):
+            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} is not finite")
+        return array
+
+
+def model_path(path: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(path))
+    return path / MODEL_FILE if path.is_dir() else path
 
 
 def write_model(path: Path, arrays: dict[str, Any], metadata: dict[str, Any]) -> None:

@@ -7,18 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbm_jax.data.arrays import check_new_rows, from_arrays
-from rbm_jax.data.assemble import choose_test_rows
+from rbm_jax.data.arrays import from_arrays, new_rows
 from rbm_jax.data.schema import Schema
+from rbm_jax.data.splitting import choose_test_rows
 from rbm_jax.errors import Error
+from rbm_jax.maths.layout import Needs
 from rbm_jax.maths.rows import Rows
 
 INPUTS = np.array([[1.0, 5, 0], [3, 5, 0], [2, 5, 0], [5, 5, 0]])
 FRAME = pd.DataFrame(INPUTS, columns=["a", "b", "c"])
 
 
-def make(inputs=INPUTS, labels=None, **settings):
-    return from_arrays(inputs, labels, **{"scale": True, "clip": True, **settings})
+def make(inputs=INPUTS, labels=None, units="auto", **settings):
+    return from_arrays(inputs, labels, Needs(units), **{"scale": True, **settings})
+
+
+def check_new_rows(inputs, schema):
+    return new_rows(inputs, schema).values
 
 
 def saved_and_loaded(schema):
@@ -32,7 +37,7 @@ def saved_and_loaded(schema):
 def test_columns_are_scaled_alone_and_constant_ones_become_zero(convert):
     data = make(convert(INPUTS))
     assert data.train.inputs().tolist() == [[0, 0, 0], [0.5, 0, 0], [0.25, 0, 0], [1, 0, 0]]
-    np.testing.assert_array_equal(data.schema.to_raw(data.train.inputs()), INPUTS)
+    np.testing.assert_array_equal(data.schema.scaling.decode(data.train.inputs()), INPUTS)
     assert data.test is None and data.feature_sum() == 31
 
 
@@ -45,7 +50,7 @@ def test_images_share_one_scale_from_training_rows_and_stay_8_bit():
 
 
 def test_scaling_can_be_left_out_or_thresholded():
-    np.testing.assert_array_equal(make(scale=False, clip=False).train.inputs(), INPUTS)
+    np.testing.assert_array_equal(make(scale=False, units=None).train.inputs(), INPUTS)
     assert make(binarize=0.3).train.inputs()[:, 0].tolist() == [0, 1, 0, 1]
 
 
@@ -73,11 +78,7 @@ def test_regression_keeps_several_outputs():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"inputs": [[1, 2], [3, np.nan]]}, "NaN at row 1, column 1"),
         ({"inputs": FRAME.assign(b=np.inf)}, "inf at row 0, column 'b'"),
-        ({"inputs": FRAME.assign(b=pd.array([1, None, 2, 3]))}, "NaN at row 1, column 'b'"),
-        ({"inputs": np.ma.masked_equal(INPUTS, 3)}, "NaN at row 1, column 0"),
-        ({"inputs": FRAME.assign(town="Rome")}, "'town'"),
         ({"inputs": [[1, 2], [3]]}, "equal length"),
         ({"inputs": [1, 2, 3]}, "reshape"),
         ({"inputs": np.zeros((0, 3))}, "at least one row"),
@@ -85,7 +86,6 @@ def test_regression_keeps_several_outputs():
         ({"labels": [0.5, 1, 1, 0]}, "regression"),
         ({"labels": [1, 1, 1, 1]}, "only one class"),
         ({"labels": [0, 1]}, "one label a row"),
-        ({"labels": ["a", "b", np.nan, "a"]}, "row 2"),
         ({"labels": np.eye(4)}, "argmax"),
         ({"labels": list("abab"), "task": "regression"}, "real numbers"),
         ({"labels": [0, 1, 0, 1], "test": (INPUTS, [0, 1, 2, 0])}, "no training row has: '2'"),
@@ -100,15 +100,14 @@ def test_faults_are_named(settings, message):
 
 
 def test_an_id_column_is_not_used_silently():
-    with pytest.warns(UserWarning, match="'Unnamed: 0'"):
-        make(FRAME.reset_index(names="Unnamed: 0"))
+    assert "'Unnamed: 0'" in make(FRAME.reset_index(names="Unnamed: 0")).warnings[0]
 
 
 def test_new_rows_are_matched_by_name():
     data = make(FRAME, test=FRAME[["c", "a", "b"]])
     np.testing.assert_array_equal(data.test.raw(), INPUTS)
     np.testing.assert_array_equal(check_new_rows(FRAME[["b", "c", "a"]], data.schema), INPUTS)
-    assert np.isnan(check_new_rows([[1, None, 2]], data.schema, allow_missing=True)[0, 1])
+    assert np.isnan(check_new_rows([[1, None, 2]], data.schema)[0, 1])
     with pytest.raises(Error, match="missing 'c'"):
         check_new_rows(FRAME[["a", "b"]], data.schema)
 

@@ -19,6 +19,7 @@ from rbm_jax.data import limits, named
 from rbm_jax.data.load import load, load_folds, load_new_rows
 from rbm_jax.data.options import DataOptions
 from rbm_jax.errors import Error
+from rbm_jax.maths.layout import Needs
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 4, 3), dtype=np.uint8)
 LABELS = np.arange(20, dtype=np.uint8) % 2
@@ -55,7 +56,7 @@ def write(folder, contents):
 
 
 def read(data, **settings):
-    return load(DataOptions(data=data, **settings), clip=True)
+    return load(DataOptions(data=data, **settings), Needs("auto"))
 
 
 def test_digits_match_scikit_learn():
@@ -63,7 +64,7 @@ def test_digits_match_scikit_learn():
     assert sorted([*data.train.index, *data.test.index]) == list(range(1797))
     np.testing.assert_array_equal(data.test.inputs(), digits.data[data.test.index] / 16)
     np.testing.assert_array_equal(data.test.targets, digits.target[data.test.index])
-    np.testing.assert_array_equal(load_new_rows(DataOptions(), data.schema), digits.data)
+    np.testing.assert_array_equal(load_new_rows(DataOptions(), data.schema).main.values, digits.data)
     assert read("digits", label_column="none").train.targets is None
 
 
@@ -84,14 +85,14 @@ def test_digits_match_scikit_learn():
 )
 def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(Error, match=message):
-        load(DataOptions(**settings), clip=True)
+        load(DataOptions(**settings), Needs("auto"))
 
 
 @pytest.mark.parametrize("contents", [IDX, {f"{name}.gz": gzip.compress(content) for name, content in IDX.items()}])
 def test_idx_folder(tmp_path, contents):
     data = read(write(tmp_path, contents))
     np.testing.assert_array_equal(data.train.raw(), FLAT[:16])
-    np.testing.assert_array_equal(load_new_rows(DataOptions(data=tmp_path), data.schema), FLAT[16:])
+    np.testing.assert_array_equal(load_new_rows(DataOptions(data=tmp_path), data.schema).main.values, FLAT[16:])
     assert data.schema.image_shape == (4, 3) and data.test.targets.tolist() == [0, 1, 0, 1]
     with pytest.raises(Error, match="own test rows"):
         read(tmp_path, test_fraction=0.5)
@@ -115,11 +116,11 @@ def test_damaged_idx_file_is_named(tmp_path, content, message):
 
 def test_letters_split_by_fold(tmp_path):
     path = write(tmp_path, {"letter.data.gz": gzip.compress(LETTERS)}) / "letter.data.gz"
-    folds = load_folds(DataOptions(data=path, fold="all"), clip=True)
+    folds = load_folds(DataOptions(data=path, fold="all"), Needs("auto"))
     assert [data.test.index.tolist() for data in folds] == np.arange(40).reshape(10, 4).tolist()
     data = read(path, fold=3)
     np.testing.assert_array_equal(data.test.inputs(), PIXELS[12:16])
-    np.testing.assert_array_equal(load_new_rows(DataOptions(data=path, fold=3), data.schema), PIXELS[12:16])
+    np.testing.assert_array_equal(load_new_rows(DataOptions(data=path, fold=3), data.schema).main.values, PIXELS[12:16])
     assert data.test.groups.tolist() == [6, 6, 7, 7] and data.schema.classes == ("a", "b")
     assert data.fingerprint() == folds[3].fingerprint() != folds[4].fingerprint()
     path.write_bytes(LETTERS[:-20])
@@ -175,7 +176,7 @@ def peak_bytes(work):
 
 
 def test_npy_is_never_copied_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("rbm_jax.maths.rows._CHUNK_VALUES", 20_000)
+    monkeypatch.setattr("rbm_jax.maths.rows.CHUNK_VALUES", 20_000)
     array = np.random.default_rng(0).random((2000, 1000), np.float32)
     array[:, -1] = np.arange(2000) % 3
     np.save(tmp_path / "a.npy", array)
@@ -221,13 +222,13 @@ def damage(content, rng):
 def test_damaged_files_give_a_result_or_our_error(tmp_path, name):
     write(tmp_path, IDX | SAMPLES)
     options = DataOptions(data=tmp_path if name in IDX else tmp_path / name)
-    schema, rng = load(options, clip=False).schema, np.random.default_rng(0)
+    schema, rng = load(options, Needs()).schema, np.random.default_rng(0)
 
     def check_training_rows():
-        assert np.isfinite(load(options, clip=False).train.inputs()).all()
+        assert np.isfinite(load(options, Needs()).train.inputs()).all()
 
     def check_new_rows():
-        assert load_new_rows(options, schema, allow_missing=True).shape[1] == schema.num_features
+        assert load_new_rows(options, schema).main.values.shape[1] == schema.num_features
 
     for _ in range(150):
         write(tmp_path, {name: damage(SAMPLES[name], rng)})
@@ -329,7 +330,7 @@ def test_real_mnist(data_dir):
     data = read_real("mnist", data_dir)
     assert (len(data.train), len(data.test), data.schema.image_shape) == (60_000, 10_000, (28, 28))
     assert data.train.targets[:5].tolist() == [5, 0, 4, 1, 9] and data.train.table.dtype == np.uint8
-    assert data.train.table.mean() / data.schema.scaling.scale == pytest.approx(0.1307, abs=1e-4)
+    assert data.train.table.mean() / data.train.scaling.scale == pytest.approx(0.1307, abs=1e-4)
 
 
 def test_real_letters(data_dir):

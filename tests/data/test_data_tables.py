@@ -12,6 +12,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from rbm_jax.data.load import load, load_new_rows
 from rbm_jax.data.options import DataOptions
 from rbm_jax.errors import Error
+from rbm_jax.maths.layout import Needs
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -75,14 +76,14 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    return lambda content, **settings: load(DataOptions(data=write(content), **settings), clip=True)
+    return lambda content, **settings: load(DataOptions(data=write(content), **settings), Needs("auto"))
 
 
 @pytest.fixture
 def read_new(write, read):
     def read_rows(content, trained_on=CLEAN, allow_missing=False, **settings):
         options = DataOptions(data=write(content, "new.csv"), **settings)
-        return load_new_rows(options, read(trained_on).schema, allow_missing=allow_missing)
+        return load_new_rows(options, read(trained_on).schema, keep_empty_rows=allow_missing).main.values
 
     return read_rows
 
@@ -93,7 +94,8 @@ def test_variant_reads_as_the_clean_file(read, read_new, name):
     np.testing.assert_array_equal(data.train.table, VALUES)
     assert data.schema.classes == ("pine", "red oak", "érable")
     assert list(data.schema.decode(data.test.targets)) == list(FRAME.kind[data.test.index])
-    assert data.fingerprint() == clean.fingerprint()
+    has_same_names = data.schema.feature_names == clean.schema.feature_names
+    assert (data.fingerprint() == clean.fingerprint()) == has_same_names
     assert data.feature_sum() == clean.feature_sum() == pytest.approx(math.fsum(VALUES.flat))
     np.testing.assert_array_equal(read_new(VARIANTS[name], trained_on=VARIANTS[name]), VALUES)
 
@@ -120,18 +122,17 @@ def test_regression_targets_stay_in_their_units(read):
     data = read(frame.to_csv(), task="regression")
     assert data.schema.classes is None and data.train.targets.dtype == np.float32
     np.testing.assert_array_equal(data.test.targets[:, 0], frame.target[data.test.index])
-    assert "--task=regression" in " ".join(read(frame.to_csv()).notes)
+    with pytest.raises(Error, match=r"look like amounts.*--task=regression"):
+        read(frame.to_csv())
+    assert len(read(frame.to_csv(), categorical_columns=["target"]).schema.classes) == frame.target.nunique()
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b,y\n1,2,u\n3,,v\n", r"line 3 \(row 2\), column 'b'.*empty"),
-        ("a,b,y\n1,2,u\nnan,4,v\n", r"line 3 .*column 'a'.*missing"),
         ("a,b,y\n1,-inf,u\n3,4,v\n", r"line 2 .*column 'b'.*not finite"),
         ("a,b,y\n1,2,u\n3,4,v\n5,6x,v\n", r"line 4 .*'6x' is not a number"),
         ("a,b,y\n1,2,u\n3,1_0,v\n5,6,v\n", "'1_0' is not a number"),
-        ("a,b,y\n1,2,u\n3,4,\n", "line 3 .*label is missing"),
         ("a,b,y\n1,2,0.5\n3,4,1\n", "--task=regression"),
         ("a,b,y\n1,2,u\n3,4\n5,6,v\n", "line 3 has 2 cells"),
         ('a,b,y\n1,2,u\n3,4,v\n5,6,"u\n7,8,v\n', "line 4.*quote"),
@@ -139,7 +140,6 @@ def test_regression_targets_stay_in_their_units(read):
         ("a,b,c\n1.5,0,2.5\n3.5,1,4.5\n2.5,1,5.5\n", "Candidates: 'b', 'c'"),
         ("a,label,class\n5,2,0\n3,4,1\n", "Candidates: 'label', 'class'"),
         ("x,y,z\n5,2,0\n3,4,1\n", "not evident"),
-        ("a,my town,y\n1,Rome,0\n2,Oslo,1\n", "'my town'.*--drop_columns='my town'"),
         ("a,a,y\n1,2,u\n3,4,v\n", "several columns named 'a'"),
         ("a;y\n1.234;u\n2.500;v\n", "1.234 could .*--decimal"),
         ('a,y\n"1,234",u\n7,v\n', "1,234 could .*--decimal"),
@@ -149,11 +149,10 @@ def test_regression_targets_stay_in_their_units(read):
         ("2019,2020,kind\n5,7,u\n4,4,v\n", "--header=yes"),
         ("1,2,3\n.5,.7,.1\n.4,.4,.2\n", "--header=yes"),
         ("5x,u\n4.9,v\n4.7,u\n4,v\n", "--header=yes"),
-        ("y,a\n#f00,1\n#0f0,2\n#f00,\n", "line 4 .*missing"),
         ("a,class_id\n7,0\n3,1\n5,1\n", "Candidates: 'class_id'"),
         ("0,1,2\n0,3,5\n0,1,2\n", "--header=yes"),
-        ("a,b,y\ncm,kg,\n1,2,u\n3,4,v\n", "line 2 holds units"),
-        ("a,y\n1,u\n2,v\n3,v\n6,Total\n", "line 5 is a summary"),
+        ("a,b,y\ncm,kg,\n1,2,u\n3,4,v\n", "line 2 .* holds units"),
+        ("a,y\n1,u\n2,v\n3,v\n6,Total\n", "line 5 .* is a summary"),
         ("a,y\n1,u\n2,u\n3,u\n", "only one class"),
         ("a,y\n1,u\n2,v\n", "at least 3 rows"),
         ("a,b,y\n", "no rows"),
@@ -207,7 +206,7 @@ def test_test_file_is_matched_by_name_and_does_not_move_the_scaling(read, write)
     test = FRAME.assign(mass=FRAME.mass * 10)[["kind", "count", "mass", "length"]][:4]
     data = read(CLEAN, test_data=write(test.to_csv(sep="\t"), "test.tsv"))
     np.testing.assert_array_equal(data.test.raw(), VALUES[:4] * [1, 10, 1])
-    np.testing.assert_array_equal(data.schema.scaling.scale, np.ptp(VALUES, axis=0))
+    np.testing.assert_array_equal(data.schema.scaling.scaling.scale, np.ptp(VALUES, axis=0))
     assert len(data.train) == 30 and (data.test.inputs()[:, 1] == 1).all()
     assert list(data.schema.decode(data.test.targets)) == list(FRAME.kind[:4])
 

@@ -12,6 +12,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 from rbm_jax.data.load import load, load_new_rows
 from rbm_jax.data.options import DataOptions
 from rbm_jax.errors import Error
+from rbm_jax.maths.layout import Needs
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 4, 3), dtype=np.uint8)
 NAMES = ["ring", "bar"]
@@ -61,7 +62,7 @@ def offline(monkeypatch, tmp_path):
 
 
 def read(name, folder):
-    return load(DataOptions(data=f"tfds:{name}", data_dir=folder), clip=True)
+    return load(DataOptions(data=f"tfds:{name}", data_dir=folder), Needs("auto"))
 
 
 def prepare(folder):
@@ -88,7 +89,7 @@ def test_a_set_is_prepared_read_and_cached(tmp_path, capsys):
     for records in tmp_path.rglob("*.array_record*"):
         records.unlink()
     options = DataOptions(data="tfds:tiny_shapes", data_dir=tmp_path)
-    np.testing.assert_array_equal(load_new_rows(options, data.schema), data.test.raw())
+    np.testing.assert_array_equal(load_new_rows(options, data.schema).main.values, data.test.raw())
 
 
 def test_a_prepared_set_needs_no_builder_code(tmp_path):
