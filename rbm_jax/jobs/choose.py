@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from rbm_jax.data.dataset import Dataset
-from rbm_jax.jobs import curves, parts
+from rbm_jax.jobs import curves, likelihood, parts
 from rbm_jax.jobs.comparison import Comparison
 from rbm_jax.jobs.config import Config
 from rbm_jax.jobs.final import Final, idle_in, retrain, retraining
@@ -32,10 +32,13 @@ Answer = tuple[list[Rung], Final, dict[str, Any]]
 
 
 def run(config: Config, dataset: Dataset, runtime: Runtime) -> Findings:
-    splits = parts.validation_splits(config, dataset, min(_LEAST_VALIDATION_ROWS, config.run.validation_rows))
+    search = _by_ladder if config.plan.search == "ladder" else _by_tuning
+    least_rows = min(_LEAST_VALIDATION_ROWS, config.run.validation_rows)
+    if search is _by_tuning and likelihood.applies(config):
+        search, least_rows = likelihood.choose, min(least_rows, likelihood.validation_rows(dataset))
+    splits = parts.validation_splits(config, dataset, least_rows)
     whole, question = parts.whole_split(config, dataset), parts.question_for(config, dataset, splits)
     trainer, scorer = parts.trainer_and_scorer(config, whole, runtime, coarse_capacity_for)
-    search = _by_ladder if config.plan.search == "ladder" else _by_tuning
     with Comparison(scorer, runtime, splits, whole) as comparison:
         rungs, final, selection = search(
             config, Tuner(trainer, scorer, splits, config.seeds, config.tuned), question, whole

@@ -181,7 +181,7 @@ def resolve(command: str, dataset: Dataset, given: dict[str, Any], legacy: bool 
     search = given.get("search", "ladder" if legacy or run.recipe == "paper" else "tuned")
     stage = search if command == "choose" else command
     kind = next((name for name, kind in MODELS.items() if run.model == name or isinstance(run.model, kind)), "custom")
-    values = recipe_values(run.recipe, kind, score.name, stage, legacy) | {"search": search}
+    values = recipe_values(run.recipe, kind, score.name, stage, legacy, len(dataset.train)) | {"search": search}
     if stage == "ladder":
         values["num_seeds"] = _LADDER_SEEDS
     if run.recipe == "paper" or "threshold" in given:
@@ -195,12 +195,15 @@ def resolve(command: str, dataset: Dataset, given: dict[str, Any], legacy: bool 
     if given.get("optimizer", "sgd") != "sgd":
         values = {name: value for name, value in values.items() if "momentum" not in name}
     values |= given | {"score": score.name}
+    tuned = _left_open(given) if stage == "tuned" else ()
+    if (stage, score.name, run.recipe, run.model, legacy) == ("train", "likelihood", "tuned", "rbm", False):
+        tuned = ("weight_decay",) * ({"weight_decay", "updates"} <= set(_left_open(given)))
     config = Config(
         command,
         *(build(group, values) for group in groups[:4]),
         build(MODELS[run.model], values) if is_named else run.model,
         build(ExecutionSettings, values),
-        _left_open(given) if stage == "tuned" else (),
+        tuned,
         legacy,
     )  # type: ignore[call-arg]
     _check_together(config, dataset.train, given)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.metadata
-import math
 import platform
 from collections.abc import Sequence
 from typing import Any
@@ -11,19 +10,18 @@ import jax
 import numpy as np
 
 from rbm_jax.data.dataset import Dataset
-from rbm_jax.jobs import curves
+from rbm_jax.jobs import curves, likelihood
 from rbm_jax.jobs.config import Config
 from rbm_jax.jobs.final import Final, idle_in, test_point, trained_model
 from rbm_jax.report import text
 from rbm_jax.result import Result
 from rbm_jax.search.curve import Rung
-from rbm_jax.search.scoring import Point, Scorer
+from rbm_jax.search.scoring import Scorer
 from rbm_jax.storage.run_folder import RESULTS_VERSION
 from rbm_jax.training.runtime import Runtime
 from rbm_jax.training.splits import Split
 from rbm_jax.version import __version__
 
-_DISAGREEMENT_NATS = 0.5
 _UNIT_ADVICE = {
     "dead": ("are dead: they never respond", "a lower learning rate or fewer units"),
     "saturated": ("are saturated", "a lower learning rate, weight decay or smaller starting weights"),
@@ -51,22 +49,6 @@ def report_rows(runtime: Runtime, rows: list[dict[str, Any]], width: int | None 
     return rows
 
 
-def _annealing_warnings(points: Sequence[Point]) -> list[str]:
-    def disagrees(found: dict[str, float]) -> bool:
-        if "reverse_log_z" not in found:
-            return False
-        # Two standard errors of the difference. The error bars are three.
-        allowed = max(_DISAGREEMENT_NATS, math.hypot(found["error"], found["reverse_error"]) * 2 / 3)
-        return abs(found["log_z"] - found["reverse_log_z"]) > allowed
-
-    widths = sorted({point["width"] for point in points if disagrees(point.get("likelihood", {}))})
-    message = (
-        f"The forward and reverse estimates of log Z disagree at {text.listed(widths)} units, so those "
-        "likelihoods may be too high. Raise --ais_steps."
-    )
-    return [message] if widths else []
-
-
 def _unit_warnings(scorer: Scorer, final: Final) -> list[str]:
     return [
         f"{len(units)} of {final.learnt.width} hidden units ({text.listed(units)}) {state}. Try {cure}."
@@ -76,7 +58,7 @@ def _unit_warnings(scorer: Scorer, final: Final) -> list[str]:
 
 
 def conclude(config: Config, datasets: Sequence[Dataset], runtime: Runtime, found: Findings) -> Result:
-    dataset, final, warnings, trained = datasets[0], found.final, list(runtime.warnings), None
+    dataset, final, warnings, trained = datasets[0], found.final, list[str](), None
     record: dict[str, Any] = {
         "format_version": RESULTS_VERSION,
         "command": config.command,
@@ -93,12 +75,15 @@ def conclude(config: Config, datasets: Sequence[Dataset], runtime: Runtime, foun
         if test := test_point(found.scorer, dataset, final):
             examples = np.asarray(test["examples"], float)[None]
             record |= {"test_score": float(examples.mean()), "test_error": curves.error_of(examples, [test])}
+        if config.score.name == "likelihood":
+            decay = found.rungs[0].setting.get("weight_decay") if config.command == "train" else None
+            record |= likelihood.entries(dataset, runtime, final, test, decay, found.more.get("selection"))
         if found.more.get("selection", {}).get("informative", True):
             warnings += _unit_warnings(found.scorer, final)
         points.append(final.point)
     packages = {name: importlib.metadata.version(name) for name in ("jax", "optax", "flax", "numpy")}
     record |= found.more | {
-        "warnings": warnings + _annealing_warnings(points),
+        "warnings": [*runtime.warnings, *warnings, *likelihood.annealing_warnings(points)],
         "curve": curves.curve_of(config, found.rungs, found.split),
         "rows": found.rows,
         "data": {

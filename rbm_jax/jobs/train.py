@@ -7,7 +7,7 @@ import jax
 
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.errors import Error
-from rbm_jax.jobs import curves, parts
+from rbm_jax.jobs import curves, likelihood, parts
 from rbm_jax.jobs.config import Config, build
 from rbm_jax.jobs.final import Final
 from rbm_jax.jobs.record import Findings, report_rows
@@ -37,6 +37,8 @@ def run(config: Config, dataset: Dataset, runtime: Runtime, rbms: Sequence[RBMPa
     split = parts.validation_splits(config, dataset)[0] if stops_early else parts.whole_split(config, dataset)
     trainer, scorer = parts.trainer_and_scorer(config, split, runtime)
     check_fits(scorer, split, runtime.memory, plan.width, plan.population if plan.generations else 1)
+    if likelihood.applies(config):
+        trainer = likelihood.with_tuned_decay(config, dataset, trainer, scorer)
     parents: dict[int, Any] = dict.fromkeys(seeds)
     if (rbms or plan.pretrain) and isinstance(model, MLP):
         below = Trainer(RBM(), build(UpdateSettings, PRETRAINING), build(TrainSettings, PRETRAINING), runtime)
@@ -51,5 +53,7 @@ def run(config: Config, dataset: Dataset, runtime: Runtime, rbms: Sequence[RBMPa
         more["evolution"] = {"layer_rates": factors[::2], "bias_rates": factors[1::2], "losses": losses}
     candidates = [trainer.candidate(plan.width, seed, parent=parents[seed], rates=rates) for seed in seeds]
     rungs = sweep("train", trainer, scorer, [split], [candidates], keep_history=True)
+    if likelihood.applies(config):
+        likelihood.check_held_out(config, dataset, trainer, scorer, Final.of(rungs[0], split))
     rows = report_rows(runtime, curves.rows_of(config, rungs, split))
     return Findings(scorer, split, rungs, rows, Final.of(rungs[0], split), more)

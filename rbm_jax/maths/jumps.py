@@ -17,22 +17,28 @@ Hidden = Float[Array, "chains hidden"]
 
 # The jumps cost more than a Gibbs step, so the chains take turns in this many parts.
 _TURNS = 4
+_BLURRED_EVERY = 3
+_MOST_OTHERS = 128
 
 
-def _jump(params: RBMParams, key: PRNGKeyArray, hidden: Hidden, data: Visible, mask: Array) -> Hidden:
+def _jump(params: RBMParams, key: PRNGKeyArray, hidden: Hidden, sources: Hidden, mask: Array) -> Hidden:
+    """`sources` are the hidden inputs of the rows to whose states a chain may jump."""
     proposal_key, choice_key = jax.random.split(key)
     row_draw, unit_draw, *accept_draws = jax.random.uniform(choice_key, (4, len(hidden)))
-    data_input, layer = rbm.hidden_input(params, data), rbm.visible_layer(params)
+    # Some sources are blurred to get about two units wrong, which finds modes near the data's that hold no data.
+    blurred = jnp.log(jnp.maximum(mask.sum() / 2 - 1, 1))
+    limit = jnp.where(jnp.arange(len(sources)) % _BLURRED_EVERY == _BLURRED_EVERY - 1, blurred, jnp.inf)[:, None]
+    sources, layer = sources.clip(-limit, limit), rbm.visible_layer(params)
 
     def log_p(hidden: Hidden) -> Array:
         return hidden @ params.hidden_bias + layer.log_normaliser(rbm.visible_input(params, hidden)).sum(-1)
 
     def log_q(hidden: Hidden) -> Array:
-        return logsumexp(hidden @ data_input.T - softplus(data_input) @ mask, axis=1)
+        return logsumexp(hidden @ sources.T - softplus(sources) @ mask, axis=1)
 
-    # First, jump to the hidden state of a random data row: q(h) is the mean of p(h | row).
-    rows = (row_draw * len(data)).astype(int)
-    proposal = rbm.sample_units(proposal_key, jax.nn.sigmoid(data_input[rows]) * mask)
+    # First, jump to the hidden state of a random source: q(h) is the mean of p(h | source).
+    rows = (row_draw * len(sources)).astype(int)
+    proposal = rbm.sample_units(proposal_key, jax.nn.sigmoid(sources[rows]) * mask)
     both = jnp.concatenate([hidden, proposal])
     (here, there), (q_here, q_there) = log_p(both).reshape(2, -1), log_q(both).reshape(2, -1)
     accept = jnp.log(accept_draws[0]) < there - here + q_here - q_there
@@ -47,10 +53,14 @@ def _jump(params: RBMParams, key: PRNGKeyArray, hidden: Hidden, data: Visible, m
 def jumping_step(params: RBMParams, key: PRNGKeyArray, chains: Visible, data: Visible, mask: Array) -> Visible:
     """A Gibbs step with two jumps in its middle. It leaves p(v) unchanged, whatever rows `data` holds."""
     hidden_key, turn_key, jump_key, visible_key = jax.random.split(key, 4)
-    hidden = rbm.sample_units(hidden_key, rbm.hidden_probs(params, chains, mask))
+    field = rbm.hidden_input(params, chains)
+    hidden = rbm.sample_units(hidden_key, jax.nn.sigmoid(field) * mask)
     size = -(-len(chains) // _TURNS)
-    first = size * (_TURNS * jax.random.uniform(turn_key)).astype(int)
-    jumped = _jump(params, jump_key, jax.lax.dynamic_slice_in_dim(hidden, first, size), data, mask)
+    first = jnp.minimum(size * (_TURNS * jax.random.uniform(turn_key)).astype(int), len(chains) - size)
+    # Chains that sit this turn out are sources too, so that a mode which one of them has found can fill up.
+    others = field[(first + size + jnp.arange(min(len(chains) - size, _MOST_OTHERS))) % len(chains)]
+    sources = jnp.concatenate([rbm.hidden_input(params, data), others])
+    jumped = _jump(params, jump_key, jax.lax.dynamic_slice_in_dim(hidden, first, size), sources, mask)
     return rbm.sample_visible(params, visible_key, jax.lax.dynamic_update_slice_in_dim(hidden, jumped, first, 0))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rbm_jax.maths.estimates import independent_bits
+from rbm_jax.maths import independent
 from rbm_jax.maths.rows import Rows
 
 _HALF_A_POINT = 0.005
@@ -187,6 +187,11 @@ class R2(Score):
         return float(np.clip((1 - plateau) / 4, tolerance / 5, tolerance))
 
 
+def in_own_units(log_probs: np.ndarray, rows: Rows) -> np.ndarray:
+    """Turns log-densities of inputs into the examples of a likelihood of the user's own values."""
+    return weighted(log_probs, rows)
+
+
 class Likelihood(Score):
     name, title, needs = "likelihood", "log-likelihood", None
     decimals, unit, gap_unit = 2, " nats", " nats"
@@ -194,10 +199,14 @@ class Likelihood(Score):
 
     def measure(self, probe: Probe, rows: Rows) -> dict[str, Any]:
         examples, details = probe.log_likelihood(rows)
-        return {"examples": weighted(examples, rows), "likelihood": details}
+        return {"examples": in_own_units(examples, rows), "likelihood": details}
+
+    def trivial(self, train: Rows, rows: Rows) -> np.ndarray:
+        """Scores independent columns."""
+        return in_own_units(independent.log_likelihood(train, rows), rows)
 
     def tolerance(self, train: Rows) -> float:
-        return _HALF_A_POINT * max(1.0, independent_bits(train) * math.log(2))
+        return _HALF_A_POINT * max(1.0, independent.entropy(train))
 
 
 class Reconstruction(Score):

@@ -21,6 +21,7 @@ PRECISION = 0.05
 _DISAGREEMENT_NATS = 0.5
 _ENUMERATED_VALUES = 1 << 27  # About a second's work.
 _EXACT_WITH_HOLES = 12
+_SMALL_MODEL = 100_000  # weights
 _ANNEALING_ROWS = 1000
 _CHUNK_VALUES = 1 << 19
 
@@ -28,10 +29,17 @@ _free_energy = jax.jit(jax.default_matmul_precision("highest")(rbm.free_energy))
 _starting_point = jax.jit(jax.default_matmul_precision("highest")(annealing.starting_point), static_argnums=3)
 
 
+def _capacity(inputs: int, width: int) -> int:
+    """Annealing takes seconds to compile and often less to run, so small models all share one size."""
+    if inputs * width > 4 * _SMALL_MODEL:
+        return padding.capacity_for(width)
+    return max(128 if 128 * inputs <= _SMALL_MODEL else 32, 1 << (width - 1).bit_length())
+
+
 def padded(params: RBMParams, capacity: int | None = None) -> tuple[RBMParams, float]:
     """Adds units with no weights, which change no probability. Also returns what they add to log Z."""
     width = len(params.hidden_bias)
-    more = (capacity or max(32, padding.coarse_capacity_for(width))) - width
+    more = (capacity or _capacity(*params.weights.shape)) - width
     weights, hidden_bias = np.pad(params.weights, ((0, 0), (0, more))), np.pad(params.hidden_bias, (0, more))
     return params.replace(weights=weights, hidden_bias=hidden_bias), more * math.log(2)
 
@@ -85,6 +93,22 @@ def annealed_log_z(params: RBMParams, key: PRNGKeyArray, data: np.ndarray, steps
     from_model = likelihood.settled_chains(wide, key, data, CHAINS)
     ratio = likelihood.annealed_ratio(base, wide, key, from_base, from_model, steps)._asdict()
     return {name: float(value) + (float(base_log_z) - added) * ("log_z" in name) for name, value in ratio.items()}
+
+
+def bridged_log_z(
+    start: RBMParams, known: LogZ, params: RBMParams, key: PRNGKeyArray, data: np.ndarray, steps: int
+) -> LogZ:
+    """Anneals from a model whose log Z is `known`, and whose units `params` has inherited in their places."""
+    wide, added = padded(params)
+    start, start_added = padded(start, len(wide.hidden_bias))
+    from_start, from_end = (likelihood.settled_chains(one, key, data, CHAINS) for one in (start, wide))
+    ratio = likelihood.annealed_ratio(start, wide, key, from_start, from_end, steps)._asdict()
+    return {
+        name: float(value) + known.get(name, known["log_z"]) + start_added - added
+        if "log_z" in name
+        else math.hypot(value, known.get(name, 0))
+        for name, value in ratio.items()
+    }
 
 
 def find_log_z(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rbm_jax.maths.scores import SCORES
+from rbm_jax.report import likelihood_text
 
 Record = dict[str, Any]
 
@@ -31,6 +32,8 @@ def _selection(record: Record) -> list[str]:
     chosen, score, command = record["selection"], SCORES[record["score"]], record["command"]
     units, best = _units(chosen["width"]), max(entry["score"] for entry in record["curve"])
     on = "the test set, as in the paper" if record["split"] == "test" else "validation data"
+    if not chosen.get("informative", True) and score.name == "likelihood":
+        return [likelihood_text.uninformative(best, chosen["trivial"], units)]
     if not chosen.get("informative", True):
         return [
             "No width beats the trivial prediction by more than the noise, so none is recommended: the best scored "
@@ -137,6 +140,7 @@ def summary(record: Record) -> list[str]:
         subject = "Trained on all the training data, its" if retrained else "Its"
         margin = score.gap(record["test_error"])
         sentences.append(f"{subject} test {score.title} is {score.shown(record['test_score'])} (± {margin}).")
+    sentences += likelihood_text.sentences(record)
     if comparison.get("references"):
         sentences += _references(record)
     if comparison.get("test") or comparison.get("validation"):

@@ -35,7 +35,7 @@ class Question:
     def on(
         cls, splits: Sequence[Split], score: Score, tolerance: float, target: float | None = None, narrows: bool = False
     ) -> "Question":
-        trivial = np.hstack([score.trivial(split.train, split.held_out) for split in splits]) if score.needs else None
+        trivial = np.hstack([score.trivial(split.train, split.held_out) for split in splits])
         groups = [split.held_out.groups for split in splits if split.held_out.groups is not None]
         return cls(score, tolerance, target, narrows, trivial, np.hstack(groups) if groups else None)
 
