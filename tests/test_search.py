@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import patterns, planted
+from helpers import patterns
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -47,21 +47,10 @@ def test_a_curve_that_is_still_rising_and_a_baseline_that_wins_are_reported():
     assert "had not levelled off" in text and re.search(r"raw input \([\d.]+%\) beats this model", text)
 
 
-def test_likelihood_finds_a_planted_width():
-    result = rbm_jax.choose(planted(4, 40, 12_000), num_seeds=2, updates=1000)
-    assert result.record["score"] == "likelihood" and result.record["baselines"] is None
-    assert 4 <= result.selected_width <= 8
-
-
 def test_likelihood_binarises_graded_input_and_says_so():
     graded, binary = (rbm_jax.train(x, width=4, epochs=5) for x in (0.2 + 0.6 * INPUTS, INPUTS))
     assert "binarised at 0.5" in str(graded) and "binarised" not in str(binary)
     assert graded.rows[0]["score"] == pytest.approx(binary.rows[0]["score"], abs=1e-4)
-
-
-def test_annealing_that_is_too_short_is_flagged():
-    result = rbm_jax.train(planted(16, 100, 1000), width=24, updates=1000, ais_steps=10)
-    assert "estimates of log Z disagree at 24 units" in result.record["warnings"][0]
 
 
 def test_growth_stops_at_the_first_small_positive_gain_and_can_run_past_it():

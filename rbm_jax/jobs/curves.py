@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rbm_jax.jobs.config import Config
+from rbm_jax.models.density import is_settled
 from rbm_jax.search.curve import Rung, standard_error, trade_off
 from rbm_jax.search.question import Question
 from rbm_jax.search.scoring import Point
@@ -43,6 +44,8 @@ def curve_of(config: Config, rungs: Sequence[Rung], split: Split) -> list[Entry]
     for rung, measure in zip(rungs, measures, strict=True):
         points = [point for by_seed in rung.points for point in by_seed]
         entry = {"width": rung.width, "num_params": rung.num_params, "score": rung.score, "measure": measure}
+        if "reverse_log_z" in points[0].get("likelihood", {}):
+            entry["settled"] = all(is_settled(point["likelihood"]) for point in points)
         curve.append(entry | {"error": error_of(rung.examples, points)} | rung.setting | _train_score(points))
     return curve
 
@@ -52,7 +55,7 @@ def _train_score(points: Sequence[Point]) -> Entry:
 
 
 def error_of(examples: np.ndarray, points: Sequence[Point]) -> float:
-    annealing = np.mean([point.get("likelihood", {}).get("error", 0) / 3 for point in points])
+    annealing = np.mean([point.get("doubt", point.get("likelihood", {}).get("error", 0) / 3) for point in points])
     return math.hypot(standard_error(examples), annealing / math.sqrt(len(points)))
 
 

@@ -49,7 +49,7 @@ def validation_rows(dataset: Dataset) -> int:
 def _annealing(tuner: Tuner, tolerance: float) -> AnnealingTuner:
     most_steps = max(10, getattr(tuner.scorer.model, "ais_steps", 0) // _SEARCH_SHARE_OF_STEPS)
     scorer = AnnealingScorer(**vars(tuner.scorer), precision=_SHARE_OF_TOLERANCE * tolerance, most_steps=most_steps)
-    return AnnealingTuner(**vars(tuner) | {"scorer": scorer})
+    return AnnealingTuner(tuner.trainer, scorer, tuner.splits, tuner.seeds, tuner.tuned)
 
 
 def _few_capacities(width: int) -> int:
@@ -57,16 +57,17 @@ def _few_capacities(width: int) -> int:
     return max(32, 1 << (width - 1).bit_length())
 
 
-def choose(config: Config, plain: Tuner, question: Question, whole: Split) -> tuple[list[Rung], Final, dict[str, Any]]:
+def choose(config: Config, tuner: Tuner, question: Question, whole: Split) -> tuple[list[Rung], Final, dict[str, Any]]:
+    scorer = tuner.scorer
     if whole.data.num_features <= _SMALL_INPUTS:
-        plain = dataclasses.replace(plain, trainer=dataclasses.replace(plain.trainer, capacity_for=_few_capacities))
-    tuner = _annealing(plain, question.tolerance)
+        tuner = dataclasses.replace(tuner, trainer=dataclasses.replace(tuner.trainer, capacity_for=_few_capacities))
+    tuner = _annealing(tuner, question.tolerance)
     search = LikelihoodSearch(tuner, question, config.plan.max_width, "updates" in config.tuned)
     answer = search.best(search.run())
     for row in curves.rows_of(config, search.rungs, tuner.splits[0]):
         tuner.trainer.runtime.progress.row(row)
     learnt = _train_on_all(config, tuner, whole, answer)
-    point = devices.once(functools.partial(plain.scorer.evaluate, learnt, whole)) | {"width": learnt.width}
+    point = devices.once(functools.partial(scorer.evaluate, learnt, whole)) | {"width": learnt.width}
     selection = curves.plateau_selection(question, search.rungs, learnt.width)
     selection |= {"stopped": search.levelled or selection["stopped"], "converged": search.converged}
     return search.rungs, Final(learnt, whole, point), selection
@@ -164,15 +165,11 @@ def entries(
     return found | {"references": {"independent": independent}}
 
 
-def unsettled(points: Sequence[Point]) -> list[int]:
-    """Returns the widths at which the two directions of annealing disagree."""
-    estimates = ((point["width"], point.get("likelihood", {})) for point in points)
-    return sorted({width for width, found in estimates if "log_z" in found and not density.is_settled(found)})
-
-
 def annealing_warnings(points: Sequence[Point]) -> list[str]:
+    estimates = ((point["width"], point.get("likelihood", {})) for point in points)
+    widths = sorted({width for width, found in estimates if "log_z" in found and not density.is_settled(found)})
     message = (
-        f"The forward and reverse estimates of log Z disagree at {listed(widths := unsettled(points))} units, so "
-        "those likelihoods are not settled and may be too high. Raise --ais_steps."
+        f"The forward and reverse estimates of log Z disagree at {listed(widths)} units, so those likelihoods are "
+        "not settled and may be too high. Raise --ais_steps."
     )
     return [message] if widths else []

@@ -70,5 +70,5 @@ def compare(
     apart = column[:, None] < column
     (mean, covariance), (drawn_mean, drawn) = _moments(real, weights, paired), _moments(samples, None, paired)
     some = real[np.random.default_rng(0).permutation(len(real))[:_QUERIES]]
-    distances = _nearest(some, train, layout, real is train), _nearest(samples[:_QUERIES], train, layout, 0)
+    distances = _nearest(some, train, layout, int(real is train)), _nearest(samples[:_QUERIES], train, layout, 0)
     return Fidelity((mean, drawn_mean), (covariance[apart], drawn[apart]), distances)

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import expit
 
 from rbm_jax.maths import annealing, rbm
 from rbm_jax.maths.jumps import jumping_chain
@@ -29,8 +30,8 @@ class Mixing(NamedTuple):
     """What the check found, from the hidden units, on which all that the samples show depends.
 
     Attributes:
-      gap: the largest difference in a unit's frequency between the populations, among those beyond chance.
-      memory: the largest correlation between a unit's input at the start of the shared steps and at their end.
+      gap: the largest difference beyond chance in a unit's frequency, between the populations or over time.
+      memory: the largest correlation between a unit's input before and after the last quarter of the steps.
     """
 
     gap: float
@@ -52,18 +53,21 @@ _walk = jax.jit(jax.default_matmul_precision("highest")(jumping_chain))
 @jax.default_matmul_precision("highest")
 def _start(params: RBMParams, key: PRNGKeyArray, hidden: Array, num_steps: int | Array) -> tuple[Chains, Chains]:
     """Returns chains that started from `hidden`, and as many annealed ones."""
-    visible_key, gibbs_key, base_key, path_key = jax.random.split(key, 4)
-    placed = rbm.gibbs_chain(params, gibbs_key, rbm.sample_visible(params, visible_key, hidden), 3)
-    base, chains, _ = annealing.starting_point(params, base_key, placed, len(placed))
+    hidden_key, visible_key, base_key, path_key = jax.random.split(key, 4)
+    # Random hidden states widen the annealing's start, or it would only rediscover the given modes.
+    anywhere = rbm.sample_units(hidden_key, jnp.full_like(hidden[::2], 0.5))
+    both = rbm.sample_visible(params, visible_key, jnp.concatenate([hidden, anywhere]))
+    placed, (base, chains, _) = both[: len(hidden)], annealing.starting_point(params, base_key, both, len(hidden))
     return placed, annealing.anneal(base, params, path_key, chains, num_steps, resample=True)[0]
 
 
 def check(params: RBMParams, means: list[np.ndarray], before: np.ndarray, after: np.ndarray) -> Mixing:
     """Judges each population's mean hidden probabilities, a row a chain, and the chains' first and last states."""
-    gaps = np.abs(means[0].mean(0) - means[1].mean(0))
-    errors = np.sqrt(sum(mean.var(0) / len(mean) for mean in means))
-    first, last = ((chains - chains.mean(0)) @ np.asarray(params.weights) for chains in (before, after))
-    memory = (first * last).mean(0) / np.maximum(first.std(0) * last.std(0), 1e-6)
+    first, last = (chains @ np.asarray(params.weights) + np.asarray(params.hidden_bias) for chains in (before, after))
+    drift = expit(last) - expit(first)
+    gaps = np.abs([means[0].mean(0) - means[1].mean(0), drift.mean(0)])
+    errors = np.sqrt([sum(mean.var(0) / len(mean) for mean in means), drift.var(0) / len(drift)])
+    memory = ((first - first.mean(0)) * (last - last.mean(0))).mean(0) / np.maximum(first.std(0) * last.std(0), 1e-6)
     return Mixing(float((gaps * (gaps > _STANDARD_ERRORS * errors)).max()), float(memory.max()))
 
 

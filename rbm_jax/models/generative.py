@@ -105,8 +105,8 @@ def mixing_warnings(mixing: sampling.Mixing) -> list[str]:
     cure = "Raise --gibbs_steps, or train with more --weight_decay."
     if not mixing.agrees:
         return [
-            "The chains have not mixed: those annealed from independent columns and those started elsewhere differ "
-            f"by {mixing.gap:.2f} in how often a hidden unit is on. The modes' shares may be wrong. {cure}"
+            f"The chains have not mixed: how often a hidden unit is on differs by {mixing.gap:.2f} between chains "
+            f"with different starts, or over time. The modes' shares may be wrong. {cure}"
         ]
     if not mixing.moves:
         return [

@@ -41,6 +41,8 @@ def table(record: Record) -> list[list[str]]:
         "std. error": [score.shown(entry["error"]) for entry in entries],
         "M": ["-" if entry["measure"] is None else f"{entry['measure']:.1e}" for entry in entries],
     }
+    if not all(entry.get("settled", True) for entry in entries):
+        columns["log Z"] = ["settled" if entry.get("settled", True) else "not settled" for entry in entries]
     if "train_score" in entries[0]:
         columns["training"] = [score.shown(entry["train_score"]) for entry in entries]
     for name, title in _SETTINGS.items():

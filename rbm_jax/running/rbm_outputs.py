@@ -1,6 +1,7 @@
 """What an RBM adds to its run's folder: units.csv, a figure of its units, and a check of its samples."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from rbm_jax.maths import fidelity, rbm
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.models import generative
 from rbm_jax.report import generative as drawing
-from rbm_jax.storage.files import csv_bytes
 
-UNITS_FILE = "units.csv"
+UNITS_FILE, UNITS_HEADER = "units.csv", ("unit", "feature", "weight")
 _SAMPLES = 2048
 _PICTURED = 30
 _HELD_VALUES = 1 << 24
@@ -27,7 +27,7 @@ class Extras:
     """`samples` are inputs to draw as images, if the data is images."""
 
     figures: dict[str, Figure]
-    files: dict[str, bytes]
+    units: Iterable[tuple[int, str, float]]
     samples: np.ndarray | None
 
 
@@ -52,7 +52,7 @@ def extras(
     elif schema.image_shape:
         samples = generative.sketch(params, known, _PICTURED, graded)
     pictured = samples[:_PICTURED] if schema.image_shape and samples is not None else None
-    return Extras(figures, {UNITS_FILE: csv_bytes(("unit", "feature", "weight"), table)}, pictured)
+    return Extras(figures, table, pictured)
 
 
 def _check_samples(
