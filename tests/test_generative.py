@@ -34,7 +34,7 @@ def test_samples_get_the_shares_of_modes_that_gibbs_chains_cannot_cross():
 def test_the_mixing_check_fires_on_chains_that_are_stuck():
     """Every landmark is in the wrong mode, and there are too few steps to jump out of it."""
     params, known = two_modes(6.0, 3.0), generative.Survey(landmarks=np.zeros((1, 3), np.float32))
-    _, (warning,) = generative.sample(params, known, 1000, seed=0, steps=8)
+    _, (warning,) = generative.sample(params, known, 1000, seed=0, steps=40)
     assert "have not mixed" in warning and "--gibbs_steps" in warning
 
 

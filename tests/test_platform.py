@@ -20,7 +20,7 @@ from rbm_jax.training import devices
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 ARRAYS = [np.float32(1.5), np.eye(2, dtype=bool), np.zeros((0, 3)), np.arange(6, dtype=">i2").reshape(2, 3).T]
-LEAVES = st.none() | st.integers() | st.text("é\"") | st.sampled_from(ARRAYS)
+LEAVES = st.none() | st.integers() | st.text('é"') | st.sampled_from(ARRAYS)
 KEYS = st.text("ab") | st.integers() | st.tuples(st.integers())
 
 

@@ -189,6 +189,9 @@ class R2(Score):
 
 def in_own_units(log_probs: np.ndarray, rows: Rows) -> np.ndarray:
     """Turns log-densities of inputs into the examples of a likelihood of the user's own values."""
+    if rows.layout and rows.layout.gaussian:
+        encoder: Any = rows.scaling
+        log_probs = log_probs + np.concatenate([encoder.log_jacobian(chunk.raw()) for chunk in rows.chunks()])
     return weighted(log_probs, rows)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
@@ -14,6 +13,7 @@ from matplotlib.transforms import Affine2D
 
 from rbm_jax.maths.fidelity import Fidelity
 from rbm_jax.maths.layout import Layout
+from rbm_jax.report.style import Plot
 
 _RED, _BLUE, _GREY = "#d55e00", "#0072b2", "#555555"
 _UNITS, _BARS, _SITES, _POINTS = 6, 10, 60, 20_000
@@ -31,10 +31,10 @@ def _by_influence(weights: np.ndarray, rows: np.ndarray, layout: Layout) -> tupl
     return weights, centred.std(0), np.argsort(-(centred @ weights).var(0))[:_UNITS]
 
 
-def unit_bars(weights: np.ndarray, rows: np.ndarray, layout: Layout, names: Sequence[str]) -> Figure:
+def unit_bars(weights: np.ndarray, rows: np.ndarray, layout: Layout, names: Sequence[str]) -> Plot:
     weights, spread, units = _by_influence(weights, rows, layout)
     lines = -(-len(units) // 2)
-    figure = Figure((6.4, 0.3 + lines * (0.6 + 0.16 * min(_BARS, len(names)))), layout="constrained")
+    figure = Plot(6.4, 0.3 + lines * (0.6 + 0.16 * min(_BARS, len(names))))
     for number, unit in enumerate(units):
         axes = figure.add_subplot(lines, min(2, len(units)), number + 1)
         top = np.argsort(-np.abs(weights[:, unit]) * spread)[:_BARS]
@@ -74,10 +74,10 @@ def _glyph(letter: str) -> Path:
     return path.transformed(Affine2D().translate(-box.x0, -box.y0).scale(1 / box.width, 1 / box.height))
 
 
-def unit_logos(weights: np.ndarray, rows: np.ndarray, layout: Layout, sites: Sequence[str], letters: str) -> Figure:
+def unit_logos(weights: np.ndarray, rows: np.ndarray, layout: Layout, sites: Sequence[str], letters: str) -> Plot:
     """A long alignment shows each unit's strongest sites."""
     weights, spread, units = _by_influence(weights, rows, layout)
-    figure, glyphs = Figure((9, 0.4 + 1.5 * len(units)), layout="constrained"), {one: _glyph(one) for one in letters}
+    figure, glyphs = Plot(9, 0.4 + 1.5 * len(units)), {one: _glyph(one) for one in letters}
     for axes, unit in zip(figure.subplots(len(units), squeeze=False)[:, 0], units, strict=True):
         strength = (weights[:, unit] * spread).reshape(len(sites), -1) ** 2
         shown = np.sort(np.argsort(-strength.sum(1))[:_SITES])
@@ -88,9 +88,9 @@ def unit_logos(weights: np.ndarray, rows: np.ndarray, layout: Layout, sites: Seq
     return figure
 
 
-def fidelity(found: Fidelity, real: str) -> Figure:
+def fidelity(found: Fidelity, real: str) -> Plot:
     """`real` names the rows that the samples are compared with."""
-    figure = Figure((9, 3.1), layout="constrained")
+    figure = Plot(9, 3.1)
     means, covariances, distances = figure.subplots(1, 3)
     for axes, (x, y), title in (means, found.means, "Frequencies and means"), (covariances, found.covariances, "Pairs"):
         shown = np.argsort(-np.abs(x) - np.abs(y))[:_POINTS]

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.maths import fidelity, rbm
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.models import generative
 from rbm_jax.report import generative as drawing
+from rbm_jax.report.style import Plot
+from rbm_jax.trained import TrainedModel
 
 UNITS_FILE, UNITS_HEADER = "units.csv", ("unit", "feature", "weight")
 _SAMPLES = 2048
@@ -26,15 +27,14 @@ _COPIES_ALLOWED = 0.1
 class Extras:
     """`samples` are inputs to draw as images, if the data is images."""
 
-    figures: dict[str, Figure]
+    figures: dict[str, Plot]
     units: Iterable[tuple[int, str, float]]
     samples: np.ndarray | None
 
 
-def extras(
-    params: RBMParams, known: generative.Survey, graded: bool, dataset: Dataset, record: dict[str, Any]
-) -> Extras:
+def extras(model: TrainedModel, dataset: Dataset, record: dict[str, Any]) -> Extras:
     """For a run by likelihood, also adds "samples" and any warnings to `record`. Call it within the figures' style."""
+    params, known, graded = model.params, model._survey, not model._binary
     schema, layout, weights = dataset.schema, rbm.layout_of(params), np.asarray(params.weights)
     cells = schema.input_names()
     names = [column if level is None else f"{column}={level}" for column, level in cells]
@@ -57,7 +57,7 @@ def extras(
 
 def _check_samples(
     params: RBMParams, known: generative.Survey, dataset: Dataset, record: dict[str, Any]
-) -> tuple[np.ndarray, Figure]:
+) -> tuple[np.ndarray, Plot]:
     steps = int(np.clip(_SAMPLING_WORK / params.weights.size, _LEAST_STEPS, _MOST_STEPS))
     samples, mixing = generative.checked_sample(params, known, _SAMPLES, seed=0, steps=steps)
     most = max(100, _HELD_VALUES // samples.shape[1])
