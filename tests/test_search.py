@@ -12,7 +12,7 @@ import rbm_jax
 
 INPUTS, LABELS = patterns()
 TEST = patterns(200, seed=1)
-QUICK = {"max_width": 16, "updates": 60, "num_seeds": 2}
+QUICK = {"max_width": 16, "updates": 60, "num_seeds": 2, "search": "ladder"}
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
