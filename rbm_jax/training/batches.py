@@ -14,13 +14,20 @@ from rbm_jax.training.protocol import Batch, DataSummary
 
 
 class Table(struct.PyTreeNode):
-    """Rows as a device holds them. 8-bit values are scaled a batch at a time."""
+    """Rows as a device holds them. 8-bit values are scaled a batch at a time.
+
+    Bytes may be packed four to a uint32, which a CPU gathers in half the time.
+    """
 
     values: Any
     scaling: Scaling | None = None
 
     def inputs(self, index: Array) -> Array:
         raw = jnp.take(self.values, index, 0, mode="clip")
+        if raw.dtype == np.uint32:
+            # The barriers keep XLA from fusing the steps into a loop over single bytes again.
+            unpacked = jax.lax.bitcast_convert_type(jax.lax.optimization_barrier(raw), np.uint8)
+            raw = jax.lax.optimization_barrier(unpacked.reshape(len(raw), -1))
         return raw if self.scaling is None else self.scaling(raw)
 
 

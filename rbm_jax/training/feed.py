@@ -37,7 +37,9 @@ def _table(rows: Rows, raw: np.ndarray) -> Table:
     if _stays_narrow(rows):
         raw = np.asarray(raw).view(np.uint8) if raw.dtype == bool else np.asarray(raw)
         scaling = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), rows.scaling)
-        return Table(raw if raw.shape == shape else np.resize(raw, shape), scaling)
+        raw = np.ascontiguousarray(raw) if raw.shape == shape else np.resize(raw, shape)
+        packs = raw.dtype == np.uint8 and shape[1] % 4 == 0 and jax.default_backend() == "cpu"
+        return Table(raw.view(np.uint32) if packs else raw, scaling)
     # Scaled before the cast to float32, which would flatten a column such as 1e9 + noise.
     values = np.zeros(shape, np.float32)
     for start in range(0, len(raw), size):
