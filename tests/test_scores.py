@@ -8,7 +8,7 @@ from sklearn import metrics
 from rbm_jax.maths.rows import Rows
 from rbm_jax.maths.scores import SCORES
 from rbm_jax.search.curve import standard_error
-from rbm_jax.search.tuning import without_optimism
+from rbm_jax.search.tuning import fair_shares
 
 
 def one_against_rest(labels, probs, sample_weight):
@@ -60,8 +60,8 @@ def test_the_error_bar_of_a_weighted_score_is_its_spread_over_new_rows(name):
 
 def test_the_best_of_many_equal_settings_loses_its_luck_and_a_better_one_keeps_its_lead():
     rng = np.random.default_rng(0)
-    runs = [(rng.random((10, 1, 300)) < 0.7).astype(float) for _ in range(60)]
-    assert np.mean([run.mean((1, 2)).max() for run in runs]) > 0.73
-    assert np.mean([without_optimism(run).mean() for run in runs]) == pytest.approx(0.7, abs=0.008)
+    runs = [(rng.random((10, 300)) < 0.7).astype(float) for _ in range(60)]
+    assert np.mean([run.mean(1).max() for run in runs]) > 0.73
+    assert np.mean([(fair_shares(run) * run).sum(0).mean() for run in runs]) == pytest.approx(0.7, abs=0.008)
     runs[0][3] = rng.random(300) < 0.95
-    np.testing.assert_array_equal(without_optimism(runs[0]), runs[0][3])
+    assert fair_shares(runs[0])[3].min() == 1

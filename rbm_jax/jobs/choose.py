@@ -23,9 +23,8 @@ from rbm_jax.training.runtime import Runtime
 from rbm_jax.training.splits import Split
 
 # With fewer validation rows than this, further folds of the training rows take their turn.
-_LEAST_VALIDATION_ROWS = 2000
-_LADDER_FINAL_FACTOR = 3
-_TUNED_FINAL_FACTOR = 2
+_LEAST_VALIDATION_ROWS = {"ladder": 2000, "tuned": 3000}
+_FINAL_FACTOR = 3
 _GENTLE_RATE = 0.1
 
 Answer = tuple[list[Rung], Final, dict[str, Any]]
@@ -33,7 +32,7 @@ Answer = tuple[list[Rung], Final, dict[str, Any]]
 
 def run(config: Config, dataset: Dataset, runtime: Runtime) -> Findings:
     search = _by_ladder if config.plan.search == "ladder" else _by_tuning
-    least_rows = min(_LEAST_VALIDATION_ROWS, config.run.validation_rows)
+    least_rows = min(_LEAST_VALIDATION_ROWS[config.plan.search], config.run.validation_rows)
     if search is _by_tuning and likelihood.applies(config):
         search, least_rows = likelihood.choose, min(least_rows, likelihood.validation_rows(dataset))
     splits = parts.validation_splits(config, dataset, least_rows)
@@ -60,7 +59,7 @@ def _by_ladder(config: Config, tuner: Tuner, question: Question, whole: Split) -
         if selection["stopped"] or selection.get("reached"):
             break
     chosen = rungs[widths.index(selection["width"])].learnt
-    trainer = retraining(trainer, config.plan.retrain_epochs, _LADDER_FINAL_FACTOR)
+    trainer = retraining(trainer, config.plan.retrain_epochs, _FINAL_FACTOR)
     candidate = trainer.candidate(chosen.width, seeds[0], parent=Learnt(chosen.width, chosen.params))
     return rungs, retrain(trainer, tuner.scorer, whole, candidate), selection
 
@@ -90,7 +89,7 @@ def _units_at_work(scorer: Scorer, split: Split, learnt: Learnt) -> int:
 
 def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial, tolerance: float) -> Learnt:
     """Goes on from the answer. A restart at its full rate can throw a rare solution away, so a gentle one stands by."""
-    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, _TUNED_FINAL_FACTOR * answer.effort)
+    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, _FINAL_FACTOR * answer.effort)
     trainer, start = trainer.with_settings(patience=None), dataclasses.replace(answer.learnt[0][0], state=None)
     candidates = [Candidate(answer.width, config.seeds[0], **tuner.values(answer.setting), parent=start)]
     if "learning_rate" in config.tuned and config.model.supervised:

@@ -89,7 +89,7 @@ class SweepPlan(_SearchPlan):
 class ChoosePlan(_SearchPlan):
     max_width: int = setting(512, "The widest model to try.", at_least=1)
     retrain_epochs: int | None = setting(
-        None, "Epochs of the final training. By default two or three times the search's.", at_least=1
+        None, "Epochs of the final training. By default three times the search's.", at_least=1
     )
     search: str = setting(
         "tuned",

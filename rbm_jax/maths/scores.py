@@ -14,6 +14,7 @@ from rbm_jax.maths.rows import Rows
 
 _HALF_A_POINT = 0.005
 _LEAST_PROBABILITY = 1e-7
+_BRIER_PER_ERROR = 1.5  # A calibrated model's Brier score is between one and two times its error rate.
 
 
 class Probe(Protocol):
@@ -114,6 +115,17 @@ class Accuracy(Score):
     def examples(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
         return weighted(_is_right(outputs, rows), rows)
 
+    def measure(self, probe: Probe, rows: Rows) -> dict[str, Any]:
+        """Counting right answers is noisy, so a search steers by a "guide" that is half the Brier score."""
+        outputs = probe.outputs(rows)
+        found = {"examples": self.examples(outputs, rows)}
+        if outputs.ndim == 2 and rows.has_classes:
+            probs = _probabilities(outputs, rows)
+            given = np.take_along_axis(probs, np.asarray(rows.targets)[:, None], 1)[:, 0]
+            brier = weighted((probs**2).sum(1) - 2 * given + 1, rows)
+            found["guide"] = ((found["examples"] + 1 - brier / _BRIER_PER_ERROR) / 2).astype(np.float32)
+        return found
+
     def chance(self, num_classes: int) -> float | None:
         return 1 / num_classes if num_classes else None
 
@@ -125,6 +137,7 @@ class Accuracy(Score):
 class BalancedAccuracy(Accuracy):
     name, title = "balanced_accuracy", "balanced accuracy"
     takes_several_labels = False
+    measure = Score.measure  # The Brier score would favour the common classes.
 
     def examples(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
         right, weights, classes = _is_right(outputs, rows), _weights(rows), np.asarray(rows.targets)

@@ -18,11 +18,13 @@ class Rung:
       points: indexed by split, then by seed.
       learnt: the first split's first seed.
       setting: its "learning_rate" and "weight_decay", in a run that varies them.
+      guide: like `examples` and in their units, but with less noise, if the search has such a thing.
     """
 
     points: list[list[Point]]
     learnt: Learnt
     setting: dict[str, float] = dataclasses.field(default_factory=dict)
+    guide: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -36,6 +38,10 @@ class Rung:
     def examples(self) -> np.ndarray:
         """Returns (seeds, held-out rows of all splits)."""
         return np.hstack([[point["examples"] for point in split] for split in self.points], dtype=np.float64)
+
+    @property
+    def steady(self) -> np.ndarray:
+        return self.examples if self.guide is None else self.guide
 
     @property
     def score(self) -> float:

@@ -34,8 +34,13 @@ def judge(
     tolerance: float,
     least_noise: float,
     answer: int | None = None,
+    reported: Sequence[float] | None = None,
 ) -> Verdict:
-    """Judges rising `widths`, each with scores of shape (seeds, rows) on the same rows. `answer` sets the width."""
+    """Judges rising `widths`, each with scores of shape (seeds, rows) on the same rows. `answer` sets the width.
+
+    If `examples` are only a guide to the score, `reported` has the score itself. It gives the plateau's height,
+    and the answer must be within the tolerance by it too.
+    """
     scores = np.array([one.mean() for one in examples])
 
     def noise(one: np.ndarray, other: np.ndarray) -> float:
@@ -44,13 +49,15 @@ def judge(
     # The best score is partly luck, so the plateau is the mean of the wider ones that tie with it.
     best = int(scores.argmax())
     # Narrower ties are left out: on a slow rise they would drag the plateau down.
-    tied = [one for one in examples[best:] if scores[best] - one.mean() <= noise(examples[best], one)]
-    top = np.mean(tied, axis=0)
-    plateau = float(top.mean())
+    tied = [n for n in range(best, len(widths)) if scores[best] - scores[n] <= noise(examples[best], examples[n])]
+    top, shown = np.mean([examples[n] for n in tied], axis=0), scores if reported is None else np.array(reported)
+    plateau = float(shown[tied].mean())
     chosen = next(
         number
         for number, one in enumerate(examples)
-        if plateau - scores[number] + min(noise(top, one), 0.6 * tolerance) <= tolerance or number == best
+        if number == best
+        or max(top.mean() - scores[number] + min(noise(top, one), 0.6 * tolerance), plateau - shown[number])
+        <= tolerance
     )
     chosen = chosen if answer is None else widths.index(answer)
 

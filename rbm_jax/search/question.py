@@ -49,9 +49,18 @@ class Question:
 
     def judge(self, rungs: Sequence[Rung], answer: int | None = None) -> plateau.Verdict:
         """Judges rungs of rising width. `answer` overrides the rule's."""
-        widths, examples = [rung.width for rung in rungs], [rung.examples for rung in rungs]
+        widths, examples = [rung.width for rung in rungs], [rung.steady for rung in rungs]
         least_noise = self.score.least_noise(examples[0].shape[1])
-        return plateau.judge(widths, examples, self.tolerance_for(rungs), least_noise, answer or self.reaching(rungs))
+        scores, answer = [rung.score for rung in rungs], answer or self.reaching(rungs)
+        return plateau.judge(widths, examples, self.tolerance_for(rungs), least_noise, answer, scores)
+
+    def clearly_fails(self, rung: Rung, rungs: Sequence[Rung]) -> bool:
+        """Whether a rung falls short by more than bad luck would explain, so that narrower ones will too."""
+        verdict = self.judge(rungs)
+        needed = self.target if self.reaching(rungs) else None
+        needed = verdict.plateau - self.tolerance_for(rungs) if needed is None else needed
+        answer = next(one for one in rungs if one.width == verdict.width)
+        return rung.score + 2 * self.noise(rung.steady, answer.steady) < needed
 
     def reaching(self, rungs: Sequence[Rung]) -> int | None:
         """Returns the smallest width that reaches the target."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rbm_jax.search import memory
 from rbm_jax.search.curve import Rung
 from rbm_jax.search.question import Question
-from rbm_jax.search.tuning import Setting, Trial, Tuner
+from rbm_jax.search.tuning import Setting, Trial, Tuner, best_of
 
 _FIRST_WIDTH = 32
 _OPENING = list(itertools.product((0, 1, -1), (0, -2, 2)))
@@ -37,7 +37,7 @@ class TunedSearch:
         return [self._rungs[width] for width in sorted(self._rungs)]
 
     def best(self, width: int) -> Trial:
-        return max((trial for trial in self._trials[width] if trial.learnt), key=lambda trial: trial.score)
+        return best_of(self._trials[width])
 
     def run(self) -> int:
         """Returns the answer's width."""
@@ -61,7 +61,9 @@ class TunedSearch:
         return self._question.tolerance_for(self.rungs) / 2
 
     def _gains(self, new: Trial, old: Trial) -> bool:
-        return new.score - old.score > max(self._gain_that_matters(), self._question.noise(new.examples, old.examples))
+        return (new.guide - old.guide).mean() > max(
+            self._gain_that_matters(), self._question.noise(new.guide, old.guide)
+        )
 
     def _open(self, width: int) -> Trial:
         """Drops most of a coarse grid after a short training, then walks on from its best while that pays."""
@@ -99,6 +101,8 @@ class TunedSearch:
         """Doubles the width while that pays, then the length of training, until neither does."""
         while self._question.reaching(self.rungs) is None:
             lost = not self._is_informative()
+            if not lost and top.score + self._gain_that_matters() >= self._question.score.best:
+                self.levelled = self.converged = True
             if top.width < self._max_width and not self.levelled:
                 wider = self.go_on(top, min(2 * top.width, self._max_width), top.effort)
                 persists = not self._is_informative() and wider.width < _PERSIST_TO_WIDTH
@@ -116,22 +120,24 @@ class TunedSearch:
         return top
 
     def _widest_or(self, top: Trial) -> Trial:
-        return max(top, self.best(max(self._rungs)), key=lambda trial: trial.score)
+        return max(top, self.best(max(self._rungs)), key=lambda trial: trial.guide.mean())
 
     def _descend(self, effort: float) -> int:
-        """Halves the width until that costs too much, then bisects. Every width is pruned from the best so far."""
-        visited: set[int] = set()
+        """Halves the width until that clearly costs too much, then bisects below the smallest that passed."""
+        width = self._question.judge(self.rungs).width
+        visited = {width}
+        while width > 1 and not self._question.clearly_fails(self._rungs[width], self.rungs):
+            width = self.go_on(self.best(width), (width + 1) // 2, effort).width
+            visited.add(width)
         while True:
             width = self._question.judge(self.rungs).width
             failed = max((one for one in visited if one < width), default=0)
             if width - failed == 1 or (failed and not self._can_tell(width, failed)):
                 return width
-            narrower = (width + failed + 1) // 2 if failed else (width + 1) // 2
-            self.go_on(self.best(width), narrower, effort)
-            visited.add(narrower)
+            visited.add(self.go_on(self.best(width), (width + failed + 1) // 2, effort).width)
 
     def _can_tell(self, width: int, failed: int) -> bool:
         """Whether the widths in between could be told from both ends."""
-        high, low = self._rungs[width], self._rungs[failed]
-        least = 2 * self._question.noise(high.examples, low.examples) + self._gain_that_matters()
-        return 4 * failed < 3 * width or high.score - low.score > least
+        high, low = self._rungs[width].steady, self._rungs[failed].steady
+        least = 2 * self._question.noise(high, low) + self._gain_that_matters()
+        return 4 * failed < 3 * width or (high - low).mean() > least

@@ -52,9 +52,19 @@ class Trial:
     def examples(self) -> np.ndarray:
         return np.hstack([[point["examples"] for point in split] for split in self.points], dtype=np.float64)
 
+    @functools.cached_property
+    def guide(self) -> np.ndarray:
+        """Returns the score's guide, which has less noise, or else the score itself."""
+        by_split = [[point.get("guide", point["examples"]) for point in split] for split in self.points]
+        return np.hstack(by_split, dtype=np.float64)
+
     @property
     def score(self) -> float:
         return float(self.examples.mean())
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    return max((trial for trial in trials if trial.learnt), key=lambda trial: trial.guide.mean())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,33 +144,33 @@ class Tuner:
             scored = self.scorer.points([pair for one in sound.values() for pair in one[number]], split)
             for place, n in enumerate(sound):
                 points[n].append(scored[place * count : (place + 1) * count])
-        ranked = sorted(sound, key=lambda n: -Trial(name, width, settings[n], effort, points[n], []).score)
+        ranked = sorted(sound, key=lambda n: -Trial(name, width, settings[n], effort, points[n], []).guide.mean())
         arrays = [[learnt.arrays() for _, learnt in pairs] for pairs in sound[ranked[0]]]
         return {"ranked": [[n, points[n]] for n in ranked], "arrays": arrays}
 
     def rung(self, trials: Sequence[Trial]) -> Rung:
         """Returns one width's best trial, with scores that are free of the luck of having been picked."""
-        best = max((trial for trial in trials if trial.learnt), key=lambda trial: trial.score)
-        examples = without_optimism(np.stack([trial.examples for trial in trials]))
+        best = best_of(trials)
+        guides = np.stack([trial.guide for trial in trials])
+        shares = fair_shares(guides.mean(1))
+        examples, guide = (np.einsum("sr,skr->kr", shares, x) for x in ([t.examples for t in trials], guides))
         by_split = np.split(examples, np.cumsum([len(split.held_out) for split in self.splits])[:-1], axis=1)
         points = [
             [point | {"examples": row} for point, row in zip(split, rows, strict=True)]
             for split, rows in zip(best.points, by_split, strict=True)
         ]
         steps = self.trainer.longer(best.effort).settings.num_steps(len(self.splits[0].train))
-        return Rung(points, best.learnt[0][0], self.values(best.setting) | {"updates": steps})
+        return Rung(points, best.learnt[0][0], self.values(best.setting) | {"updates": steps}, guide)
 
 
-def without_optimism(examples: np.ndarray) -> np.ndarray:
-    """Takes (settings, seeds, rows). Gives each row the score of a setting that was picked without that row.
+def fair_shares(scores: np.ndarray) -> np.ndarray:
+    """Takes (settings, rows). Returns how often each setting is picked as the best without seeing each row.
 
-    Bootstrap samples of the rows each pick a setting, which is scored on the rows that the sample left out.
+    Bootstrap samples of the rows each pick a setting, which counts for the rows that the sample left out.
     """
-    num_settings, _, num_rows = examples.shape
-    rng, means = np.random.default_rng(0), examples.mean(1)
-    picks = np.zeros((num_settings, num_rows))
-    for _ in range(_RESAMPLES if num_settings > 1 else 0):
+    rng, picks, num_rows = np.random.default_rng(0), np.zeros(scores.shape), scores.shape[1]
+    for _ in range(_RESAMPLES if len(scores) > 1 else 0):
         counts = np.bincount(rng.integers(num_rows, size=num_rows), minlength=num_rows)
-        picks[np.einsum("sr,r->s", means, counts.astype(float)).argmax()] += counts == 0
+        picks[np.einsum("sr,r->s", scores, counts.astype(float)).argmax()] += counts == 0
     picks[:, ~picks.any(0)] = 1
-    return np.einsum("sr,skr->kr", picks / picks.sum(0), examples)
+    return picks / picks.sum(0)
