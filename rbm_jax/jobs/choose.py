@@ -14,7 +14,6 @@ from rbm_jax.maths.padding import coarse_capacity_for
 from rbm_jax.search.curve import Rung
 from rbm_jax.search.growth import grow, ladder
 from rbm_jax.search.question import Question
-from rbm_jax.search.scoring import Scorer
 from rbm_jax.search.tuned import TunedSearch
 from rbm_jax.search.tuning import Trial, Tuner
 from rbm_jax.training import devices
@@ -68,12 +67,10 @@ def _by_tuning(config: Config, tuner: Tuner, question: Question, whole: Split) -
     search = TunedSearch(tuner, question, config.plan.max_width, "updates" in config.tuned)
     answer = search.best(search.run())
     learnt = _train_on_all(config, tuner, whole, answer, question.tolerance)
-    while (
-        question.is_informative(search.rungs) and (width := _units_at_work(tuner.scorer, whole, learnt)) < learnt.width
-    ):
-        # The others stand in exactly for a constant or duplicate unit, so the model needs no more training.
-        learnt = tuner.parent_for(learnt, whole, width)
-        answer = search.go_on(answer, width, answer.effort)
+    if question.is_informative(search.rungs):
+        learnt = _without_idle_units(tuner, whole, learnt)
+    if learnt.width < answer.width:
+        search.go_on(answer, learnt.width, answer.effort)  # Puts that width on the curve.
     rungs = search.rungs
     report_rows(tuner.trainer.runtime, curves.rows_of(config, rungs, tuner.splits[0]))
     point = devices.once(functools.partial(tuner.scorer.evaluate, learnt, whole)) | {"width": learnt.width}
@@ -82,9 +79,11 @@ def _by_tuning(config: Config, tuner: Tuner, question: Question, whole: Split) -
     return rungs, Final(learnt, whole, point), selection
 
 
-def _units_at_work(scorer: Scorer, split: Split, learnt: Learnt) -> int:
-    idle = idle_in(scorer, split, learnt, removable=True)
-    return max(1, learnt.width - sum(map(len, idle.values())))
+def _without_idle_units(tuner: Tuner, whole: Split, learnt: Learnt) -> Learnt:
+    """The others stand in exactly for a constant or duplicate unit, so the model needs no more training."""
+    while learnt.width > 1 and (idle := sum(map(len, idle_in(tuner.scorer, whole, learnt, removable=True).values()))):
+        learnt = tuner.parent_for(learnt, whole, max(1, learnt.width - idle))
+    return learnt
 
 
 def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial, tolerance: float) -> Learnt:

@@ -59,7 +59,10 @@ def idle_in(scorer: Scorer, split: Split, learnt: Learnt, removable: bool = Fals
         return {}
     params = for_scoring(model, split.data, model.export(learnt.params, split.data), learnt.width)
     activations = scorer.feed.map(Method(model, "activations_of"), params, split.train.at_most(_INSPECTED_ROWS))
-    return idle_units(activations[:, : learnt.width], removable)
+    layers = activations.reshape(len(activations), -1, activations.shape[-1]).swapaxes(0, 1)
+    by_layer = (idle_units(layer[:, : learnt.width], removable) for layer in layers)
+    # Layers share the width, so only as many units can go as are idle in every one of them.
+    return (min if removable else max)(by_layer, key=lambda idle: sum(map(len, idle.values())))
 
 
 def trained_model(scorer: Scorer, dataset: Dataset, final: Final) -> TrainedModel:

@@ -163,9 +163,9 @@ class MLP(Model):
         return mlp.last_hidden(self.network, params, inputs)
 
     def activations_of(self, params: MLPParams, inputs: Array) -> Array:
-        """Returns the last layer of the searched width."""
-        network = Network(self.network.hidden[: self.depth])
-        return mlp.last_hidden(network, params[: self.depth + 1], inputs)
+        """Returns the layers of the searched width, (rows, layers, units)."""
+        networks = (Network(self.network.hidden[:count]) for count in range(1, self.depth + 1))
+        return jnp.stack([mlp.last_hidden(one, params[: len(one.hidden) + 1], inputs) for one in networks], 1)
 
     def monitor(self, params: MLPParams, batch: Batch, key: PRNGKeyArray) -> dict[str, Array]:
         """The loss is the mean cost of a pattern."""

@@ -123,8 +123,8 @@ class TunedSearch:
         return max(top, self.best(max(self._rungs)), key=lambda trial: trial.guide.mean())
 
     def _descend(self, effort: float) -> int:
-        """Halves the width until that clearly costs too much, then bisects below the smallest that passed."""
-        width = self._question.judge(self.rungs).width
+        """Halves the best width until that clearly costs too much, then bisects below the smallest that passed."""
+        width = self._question.reaching(self.rungs) or max(self.rungs, key=lambda rung: rung.steady.mean()).width
         visited = {width}
         while width > 1 and not self._question.clearly_fails(self._rungs[width], self.rungs):
             width = self.go_on(self.best(width), (width + 1) // 2, effort).width
