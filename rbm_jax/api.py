@@ -20,9 +20,6 @@ import signal
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.result import Result
 from rbm_jax.running.in_folder import FolderSettings, run_in_folder
@@ -34,28 +31,18 @@ from rbm_jax.training import devices
 from rbm_jax.training.journal import Journal
 
 _WITH_ARRAYS = ("test", "groups", "sample_weight", "scale")
-_KEYWORDS = (*_WITH_ARRAYS, "labels", "workdir", "checkpoint_seconds", "progress", "callback", "from_rbms")
-
-
-def _plain(value: Any) -> Any:
-    """Returns a keyword's value as the same flag would hold it."""
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        value = value.tolist()
-    if type(value) in (list, tuple, range):
-        return tuple(map(_plain, value))
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _request(command: str, inputs: Any, labels: Any, rbms: Sequence[RBMParams], settings: dict[str, Any]) -> Request:
     arrays = {"labels": labels} | {name: settings[name] for name in _WITH_ARRAYS if name in settings}
-    given = {name: _plain(value) for name, value in settings.items() if name not in arrays}
+    given = {name: value for name, value in settings.items() if name not in arrays}
     if not isinstance(inputs, str | os.PathLike):
-        return Request(command, given, {"inputs": inputs} | arrays, rbms, _KEYWORDS)
+        return Request.of_keywords(command, given, {"inputs": inputs} | arrays, rbms)
     for name, value in arrays.items():
         if value is not None and value is not True:
             cure = "Use label_column, test_data and weight_column."
             raise SettingError(name, f"applies to arrays and frames, not to a file. {cure}")
-    return Request(command, given | {"data": os.fspath(inputs)}, None, rbms, _KEYWORDS)
+    return Request.of_keywords(command, given | {"data": os.fspath(inputs)}, None, rbms)
 
 
 def _run(

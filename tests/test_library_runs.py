@@ -119,7 +119,7 @@ def test_the_flagfile_repeats_a_run_whose_names_hold_newlines_and_commas(cli):
 @pytest.mark.slow
 def test_raising_max_width_goes_on_and_the_finished_result_stands_until_the_new_one_is_whole(cli, monkeypatch):
     write_patterns("table.csv")
-    cli(*CHOOSE, "--max_width=8", "--workdir=out")
+    cli(*CHOOSE, "--max_width=32", "--workdir=out")
     narrow, done = results("out"), []
     assert narrow["settings"]["learning_rate"] is narrow["settings"]["weight_decay"] is None
     cli("choose", "--flagfile=out/run.flags")
@@ -128,21 +128,21 @@ def test_raising_max_width_goes_on_and_the_finished_result_stands_until_the_new_
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("rbm_jax.running.in_folder.write_outputs", fail)
-        cli(*CHOOSE, "--max_width=12", "--workdir=out")
-    assert results("out") == narrow and "hidden unit" in cli(*CHOOSE, "--max_width=8", "--workdir=out")
+        cli(*CHOOSE, "--max_width=40", "--workdir=out")
+    assert results("out") == narrow and "hidden unit" in cli(*CHOOSE, "--max_width=32", "--workdir=out")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         replace = Path.replace
         patch.setattr(Path, "replace", lambda old, new: fail() if new == Path("out/run.json") else replace(old, new))
-        cli(*CHOOSE, "--max_width=12", "--workdir=out")
-    cli(*CHOOSE, "--max_width=12", "--workdir=out")
-    assert json.loads(Path("out/run.json").read_text())["max_width"] == results("out")["settings"]["max_width"] == 12
+        cli(*CHOOSE, "--max_width=40", "--workdir=out")
+    cli(*CHOOSE, "--max_width=40", "--workdir=out")
+    assert json.loads(Path("out/run.json").read_text())["max_width"] == results("out")["settings"]["max_width"] == 40
     assert rbm_jax.load("out").width == results("out")["selected_width"] and not list(Path("out").glob(".max*"))
-    assert "its max_width is 12, not 4" in cli(*CHOOSE, "--max_width=4", "--workdir=out", fails=True)
+    assert "its max_width is 40, not 4" in cli(*CHOOSE, "--max_width=4", "--workdir=out", fails=True)
 
     monkeypatch.setattr("rbm_jax.running.progress_bar.ProgressBar.advance", lambda _, work: done.append(work))
-    cli(*CHOOSE, "--max_width=12")
+    cli(*CHOOSE, "--max_width=40")
     going_on, done[:] = sum(done), []
-    cli(*CHOOSE, "--max_width=12", "--workdir=fresh")
+    cli(*CHOOSE, "--max_width=40", "--workdir=fresh")
     (wider,) = set(Path("runs").iterdir()) - {default}
     assert going_on < sum(done) and results(wider)["rows"] == results("out")["rows"] == results("fresh")["rows"]
 

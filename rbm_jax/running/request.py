@@ -7,6 +7,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import numpy as np
+
 from rbm_jax import trained
 from rbm_jax.data.arrays import from_arrays
 from rbm_jax.data.dataset import Dataset
@@ -27,6 +30,10 @@ from rbm_jax.training.settings import TrainSettings
 from rbm_jax.training.splits import summarise
 
 _PATHS = ("data", "data_dir", "test_data", "init_from")
+_OTHER_KEYWORDS = (
+    *("labels", "test", "groups", "sample_weight", "scale", "from_rbms"),
+    *("workdir", "checkpoint_seconds", "progress", "callback"),
+)
 _DATA_FLAGS = config.field_names(DataOptions)
 
 
@@ -52,14 +59,18 @@ class Request:
     Attributes:
       given: the flags or keywords that the user gave.
       arrays: the library's `inputs`, `labels` and so on, or None if `given` names the data.
-      other_keywords: names that a misspelt one may have meant.
     """
 
     command: str
     given: dict[str, Any]
     arrays: dict[str, Any] | None = None
     rbms: Sequence[RBMParams] = ()
-    other_keywords: Sequence[str] = ()
+
+    @classmethod
+    def of_keywords(
+        cls, command: str, given: dict[str, Any], arrays: dict[str, Any] | None, rbms: Sequence[RBMParams] = ()
+    ) -> "Request":
+        return cls(command, {name: _plain(value) for name, value in given.items()}, arrays, rbms)
 
     def __post_init__(self) -> None:
         groups = config.PLANS[self.command], config.RunSettings, TrainSettings, UpdateSettings, ExecutionSettings
@@ -69,7 +80,7 @@ class Request:
         known += ["init_from"] * (self.command == "train")
         for name in self.given:
             if name not in known:
-                close = difflib.get_close_matches(name, [*known, *self.other_keywords], 1)
+                close = difflib.get_close_matches(name, [*known, *_OTHER_KEYWORDS], 1)
                 guess = f" Did you mean {close[0]}?" if close else ""
                 raise SettingError(name, f"is not a setting of {self.command}.{guess}")
         for group in (*groups, *[DataOptions] * (self.arrays is None)):
@@ -120,6 +131,15 @@ class Request:
         first = repr(shown.pop("data")) if self.arrays is None else "inputs"
         rest = (f"{k}={repr(v) if is_plain(v) else k}" for k, v in shown.items() if k != "inputs")
         return f"rbm_jax.{self.command}({', '.join([first, *rest])})"
+
+
+def _plain(value: Any) -> Any:
+    """Returns a keyword's value as the same flag would hold it."""
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        value = value.tolist()
+    if type(value) in (list, tuple, range):
+        return tuple(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _starting_rbm(folder: str) -> RBMParams:
