@@ -17,9 +17,11 @@ Each takes:
 
 import os
 import signal
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from rbm_jax.data.outputs import DataWarning
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.result import Result
 from rbm_jax.running.in_folder import FolderSettings, run_in_folder
@@ -64,7 +66,10 @@ def _run(
     request = _request(command, inputs, labels, rbms, settings)
     shown = ProgressBar(callback) if progress else Quiet(callback)
     if workdir is None:
-        return request.prepare().run(Journal(), shown)
+        prepared = request.prepare()
+        for doubt in () if progress else prepared.datasets[0].warnings:  # Nothing else would show them.
+            warnings.warn(doubt, DataWarning, stacklevel=3)
+        return prepared.run(Journal(), shown)
     try:
         return run_in_folder(request, FolderSettings(os.fspath(workdir) or ".", checkpoint_seconds), shown)[0]
     except Stopped as stop:

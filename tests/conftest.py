@@ -37,3 +37,9 @@ def cli(capsys, tmp_path, monkeypatch):
         return output.err if fails else output.out
 
     return run
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing is most of a small run's time, and has its own tests."""
+    monkeypatch.setattr("rbm_jax.report.style.png", lambda figure: b"")

@@ -21,7 +21,8 @@ from rbm_jax.commands.main import execute
 from rbm_jax.storage.run_folder import RunFolder
 
 NAMES = ("<b>", "=1+1", "$x$", "é")
-CHOOSE = ["choose", "--max_width=8", "--updates=60", "--num_seeds=2"]
+CHOOSE = ["choose", "--search=ladder", "--max_width=8", "--updates=60", "--num_seeds=2"]
+pytestmark = pytest.mark.usefixtures("no_figures")
 TRAIN = ["train", "--width=8", "--epochs=30"]
 
 
@@ -53,13 +54,15 @@ def test_the_run_folder_follows_the_interface(chosen):
         == (len(model["visible_bias"]), len(model["hidden_bias"]))
     )
     pd.testing.assert_frame_equal(pd.read_csv(chosen / "results.csv"), pd.DataFrame(record["rows"]))
-    assert {"score.png", "measure.png", "examples.png", "filters.png"} <= set(contents(chosen))
+    assert {"score.png", "measure.png", "examples.png", "filters.png", "units.png", "units.csv"} <= set(
+        contents(chosen)
+    )
     assert not (chosen / "checkpoints").exists()
 
 
 def test_the_report_stands_alone_and_repeats_the_command(chosen):
     page = (chosen / "report.html").read_text()
-    assert page.count('src="data:image/png;base64,') == page.count("src=") == 4
+    assert page.count('src="data:image/png;base64,') == page.count("src=") == 5
     assert "rbm-jax choose" in page and "--updates=60" in page and "<b>" not in page
 
 
@@ -148,7 +151,15 @@ def test_the_saved_rbm_is_in_the_standard_form_and_new_rows_are_clipped(cli, tab
 
 
 def test_sample_draws_like_the_data_and_fills_in_empty_cells(cli, table):
-    cli("train", "--width=8", "--score=likelihood", "--updates=1000", f"--data={table}", "--workdir=out")
+    cli(
+        "train",
+        "--width=8",
+        "--score=likelihood",
+        "--updates=1000",
+        "--weight_decay=0",
+        f"--data={table}",
+        "--workdir=out",
+    )
     frame = pd.read_csv(table).drop(columns="label")
     cli("sample", "--workdir=out", "--num_samples=2000", "--output=drawn.csv")
     assert np.abs(pd.read_csv("drawn.csv").corr() - frame.corr()).max().max() < 0.2

@@ -17,15 +17,11 @@ import rbm_jax
 from rbm_jax.storage import run_folder
 from rbm_jax.storage.run_folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 INPUTS, LABELS = patterns()
 SWEEP = {"widths": [2, 8], "epochs": 20}
 CHOOSE = ["choose", "--model=mlp", "--updates=60", "--target_score=1", "--data=table.csv"]
-
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    """Drawing is most of a small run's time, and has its own tests."""
-    monkeypatch.setattr("rbm_jax.report.figures.draw", lambda *_: {})
 
 
 def fail(*_):
@@ -69,7 +65,6 @@ def test_a_result_is_a_frame_a_figure_and_a_page():
     assert isinstance(frame, pd.DataFrame) and frame.to_dict("records") == result.rows
     figure = result.plot()
     np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata(), frame[["width", "score"]] * [1, 100])
-    assert figure._repr_png_().startswith(b"\x89PNG")
     result.record["warnings"].append("<script>")
     assert result._repr_html_().count("<tr") == 3 and "&lt;script&gt;" in result._repr_html_()
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, results, saved_arrays
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 V1, V2 = (ROOT / "tests/fixtures" / version for version in ("v1", "v2"))
 # A table with a skewed column and copied rows, which version 2 reads and splits differently.
 TABLE = V1 / "skewed.csv"

@@ -107,6 +107,8 @@ def _draw_scores(axes: Axes, record: Record, start: int | None) -> None:
     style = {"marker": "o" if len(widths) <= 24 else "", "ms": 4}
     axes.fill_between(widths, scores - errors, scores + errors, color=BLUE, alpha=0.2, lw=0)
     axes.plot(widths, scores, color=BLUE, lw=2, zorder=3, label=_line_name(record), **style)
+    if (doubted := np.array([not entry.get("settled", True) for entry in curve])).any():
+        axes.plot(widths[doubted], scores[doubted], "o", c=BLUE, mfc="white", ms=7, zorder=3, label="log Z in doubt")
     if grid := record.get("grid"):
         _draw_grid(axes, grid, factor)
     elif "train_score" in curve[0]:

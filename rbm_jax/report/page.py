@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable
 from html import escape
 
-from rbm_jax.report import text
+from rbm_jax.report import likelihood_text, text
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2128; background: white; max-width: 62rem;
@@ -27,7 +27,8 @@ _CAPTIONS = {
     "examples": "Training rows, scaled as the model saw them.",
     "filters": "Each hidden unit's weights, scaled to its own largest: red is positive and blue negative.",
     "samples": "Gibbs samples. Only --score=likelihood trains a model to make them lifelike.",
-}
+} | likelihood_text.CAPTIONS
+_WIDE = ("units", "fidelity")
 
 
 def _each(tag: str, items: Iterable[str]) -> str:
@@ -72,7 +73,8 @@ def render(record: text.Record, figures: dict[str, bytes], command: str) -> str:
 {_answer(record)}
 {figure("score") if "score" in figures else ""}
 {_table(record)}
-<div class="pair">{"".join(figure(name) for name in figures if name != "score")}</div>
+{"".join(figure(name) for name in _WIDE if name in figures)}
+<div class="pair">{"".join(figure(name) for name in figures if name not in ("score", *_WIDE))}</div>
 <h2>How the data was read</h2><ul>{_each("li", data["notes"])}</ul>
 <h2>Repeat this run</h2><pre>{escape(command)}</pre><p class="about">{escape(made)}</p>
 </body></html>

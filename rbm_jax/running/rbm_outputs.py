@@ -14,7 +14,7 @@ from rbm_jax.report import generative as drawing
 from rbm_jax.report.style import Plot
 from rbm_jax.trained import TrainedModel
 
-UNITS_FILE, UNITS_HEADER = "units.csv", ("unit", "feature", "weight")
+UNITS_HEADER = ("unit", "feature", "weight")
 _SAMPLES = 2048
 _PICTURED = 30
 _HELD_VALUES = 1 << 24
