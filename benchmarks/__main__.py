@@ -4,7 +4,7 @@ import platform
 
 import jax
 
-from benchmarks import quality, release, scale, speed, studies
+from benchmarks import generative, quality, release, scale, speed, studies
 
 TIMED = {
     "speed": speed.against_peers,
@@ -13,6 +13,7 @@ TIMED = {
     "saving": speed.saving_from_growth,
     "scale": scale.tenfold,
     "imports": speed.import_time,
+    "categorical": generative.categorical_epoch,
 }
 UNTIMED = {
     "tables": quality.tables,
@@ -25,6 +26,12 @@ UNTIMED = {
     "pretraining": studies.pretraining,
     "bfloat16": studies.bfloat16,
     "fill_in": studies.fill_in,
+    "density": generative.density,
+    "widths": generative.fixed_widths,
+    "planted": generative.planted_widths,
+    "populations": generative.populations,
+    "sequences": generative.sequences,
+    "holes": generative.filling_in,
 }
 
 

@@ -10,6 +10,8 @@ from rbm_jax.search.tuning import Setting, Trial, Tuner
 _MOST_MOVES = 4
 _MOST_EFFORT, _FEW_INPUTS = 4, 256  # With more inputs, half of that effort.
 _NEAR_ENOUGH = 0.8  # Bisection stops once a width this share of the answer has failed.
+# In steps. A lower rate always wins a round by polishing, and then cannot repair a pruned model.
+_LOWEST_RATE = -2
 _DECAYS = [(0, 0), (0, 1), (0, -1)]
 
 
@@ -43,6 +45,10 @@ class LikelihoodSearch(TunedSearch):
         self._lengthens = False
         return top
 
+    def _gain_that_matters(self) -> float:
+        """A wider model has also trained for longer, so a small gain says nothing for the next doubling."""
+        return self._question.tolerance_for(self.rungs)
+
     def _gains(self, new: Trial, old: Trial) -> bool:
         doubts = (np.mean([point["doubt"] for split in one.points for point in split]) for one in (new, old))
         return super()._gains(new, old) and new.score - old.score > math.hypot(*doubts)
@@ -53,6 +59,7 @@ class LikelihoodSearch(TunedSearch):
         heading = -self._heading[0], self._heading[1]
         moves = [[(sign * heading[0], 0) for sign in (1, -1)], [(0, sign * heading[1]) for sign in (1, -1)]]
         near = self._tuner.near(parent.setting, [(0, 0), *moves[self._turns % 2], *moves[1 - self._turns % 2]])
+        near = [one for one in near if one.rate >= _LOWEST_RATE]
         best = self._round(width, near[:2], effort, parent)[0]
         if best.setting == parent.setting:
             self._heading[self._turns % 2] *= -1
@@ -60,4 +67,4 @@ class LikelihoodSearch(TunedSearch):
         return best
 
     def _can_tell(self, width: int, failed: int) -> bool:
-        return failed < _NEAR_ENOUGH * width and super()._can_tell(width, failed)
+        return failed < _NEAR_ENOUGH * width and (4 * failed <= 3 * width or super()._can_tell(width, failed))
