@@ -28,6 +28,7 @@ UNTIMED = {
     "fill_in": studies.fill_in,
     "density": generative.density,
     "widths": generative.fixed_widths,
+    "likelihood": generative.digits,
     "planted": generative.planted_widths,
     "populations": generative.populations,
     "sequences": generative.sequences,

@@ -5,10 +5,11 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 import rbm_jax
-from benchmarks.common import BATCH, command, row, steady_seconds, sweep_parts, training
+from benchmarks.common import BATCH, arrays, command, dataset, row, steady_seconds, sweep_parts, training
 from rbm_jax.data.load import load
 from rbm_jax.data.named import data_folder
 from rbm_jax.data.options import DataOptions
@@ -48,6 +49,18 @@ def fixed_widths(names: tuple[str, ...] = DENSITY) -> None:
         for width in (32, 128):
             found = rbm_jax.train(_file(name, "train"), test=_file(name, "test"), label_column="none", width=width)
             row(name, width, *_shown(found.record), found.rows[0]["weight_decay"])
+
+
+def digits() -> None:
+    """The exact test log-likelihood of 16 units on binarised MNIST, and annealing on that model."""
+    result = rbm_jax.train(**arrays("mnist", with_test=True), width=16, binarize=0.5, score="likelihood")
+    assert result.model
+    data = result.model.preprocess(dataset().train.at_most(5000).raw())
+    found = rbm_jax.likelihood.annealed_log_z(result.model.params, jax.random.key(0), jax.device_put(data))
+    exact = result.record["log_z"]["log_z"]
+    row("test log-likelihood", result.test_score)
+    row("annealed less exact log Z, forwards", float(found.log_z - exact), float(found.error))
+    row("in reverse", float(found.reverse_log_z - exact), float(found.reverse_error))
 
 
 def planted_widths() -> None:

@@ -181,7 +181,8 @@ def resolve(command: str, dataset: Dataset, given: dict[str, Any], legacy: bool 
     search = given.get("search", "ladder" if legacy or run.recipe == "paper" else "tuned")
     stage = search if command == "choose" else command
     kind = next((name for name, kind in MODELS.items() if run.model == name or isinstance(run.model, kind)), "custom")
-    values = recipe_values(run.recipe, kind, score.name, stage, legacy, len(dataset.train)) | {"search": search}
+    aspect = dataset.schema.num_features / len(dataset.train)
+    values = recipe_values(run.recipe, kind, score.name, stage, legacy, aspect) | {"search": search}
     if stage == "ladder":
         values["num_seeds"] = _LADDER_SEEDS
     if run.recipe == "paper" or "threshold" in given:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from rbm_jax.maths.families import Layer, sample_units
 from rbm_jax.maths.layout import Layout
 from rbm_jax.maths.padding import draw_by_unit
-from rbm_jax.maths.products import product, sum_of_outer_products
+from rbm_jax.maths.products import product
 
 __all__ = [
     "RBMParams",
@@ -167,16 +167,21 @@ def contrast_gradient(
     the gradient is with respect to the centred parameters that `uncentre` takes.
     """
     weight = jnp.full(len(positive), 1 / len(positive)) if row_weights is None else row_weights
-    signed = jnp.concatenate([weight if negative_weights is None else negative_weights, -weight])
+    phases = (negative, weight if negative_weights is None else negative_weights), (positive, -weight)
     visible_offset, hidden_offset = offsets or (0.0, 0.0)
-    visible = jnp.concatenate([negative, positive])
-    probs = jnp.concatenate([hidden_probs(params, negative), hidden_probs(params, positive)])
-    hidden = signed[:, None] * _masked(probs - hidden_offset, mask)
-    # One product gives both phases' statistics, and its last column is the visible bias's gradient.
-    statistics = sum_of_outer_products(visible - visible_offset, jnp.column_stack([hidden, signed]))
-    gradient = params.replace(weights=statistics[:, :-1], visible_bias=statistics[:, -1], hidden_bias=hidden.sum(0))
+    # A last column of ones gives the visible biases' gradient from the same product.
+    hidden = [
+        signed[:, None]
+        * jnp.column_stack([_masked(hidden_probs(params, rows) - hidden_offset, mask), jnp.ones(len(rows))])
+        for rows, signed in phases
+    ]
+    # On a CPU, XLA is up to twice as fast when the transposed operand is the small one. The barrier keeps it so.
+    sums = jax.lax.optimization_barrier(product(hidden[0].T, negative) + product(hidden[1].T, positive)).T
+    totals = hidden[0].sum(0) + hidden[1].sum(0)
+    sums -= jnp.outer(visible_offset, totals)
+    gradient = params.replace(weights=sums[:, :-1], visible_bias=sums[:, -1], hidden_bias=totals[:-1])
     if isinstance(params, MixedParams):
-        squares = signed @ visible[:, params.layout.gaussians] ** 2
+        squares = sum(signed @ rows[:, params.layout.gaussians] ** 2 for rows, signed in phases)
         return gradient.replace(log_scale=squares * jnp.exp(-2 * params.log_scale))
     return gradient
 

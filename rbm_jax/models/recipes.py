@@ -4,8 +4,8 @@ from typing import Any
 
 RECIPES = ("tuned", "paper")
 
-# A normal prior of this precision on each weight is a decay of this much over the number of rows.
-_WEIGHT_PRECISION = 8
+# Chance correlations grow with the columns and shrink with the rows, so a density model's decay follows their ratio.
+_DECAY_BY_ASPECT = 1 / 32
 _PAPER_RBM = {
     "optimizer": "sgd",
     "learning_rate": 0.1,
@@ -29,11 +29,12 @@ _LECTURE_MLP = {
 
 
 def recipe_values(
-    recipe: str, model: str, score: str, stage: str, legacy: bool = False, num_rows: int = 0
+    recipe: str, model: str, score: str, stage: str, legacy: bool = False, aspect: float = 0
 ) -> dict[str, Any]:
     """Returns the values for a model of kind "rbm", "mlp" or "custom".
 
     `stage` is the command or, for `choose`, its search. `legacy` gives those of a version 1 folder.
+    `aspect` is the number of columns over the number of training rows.
     """
     growing = stage in ("grow", "ladder", "tuned")
     values: dict[str, Any]
@@ -45,7 +46,7 @@ def recipe_values(
         case _, "rbm", "likelihood":
             values = {"persistent": True, "learning_rate": 0.03, "updates": 2000 if growing else 12000}
             if not legacy:
-                values["weight_decay"] = float(f"{_WEIGHT_PRECISION / max(num_rows, 1):.2g}")
+                values["weight_decay"] = float(f"{_DECAY_BY_ASPECT * aspect:.2g}")
                 values["ais_steps"] = 16_000 if stage in ("train", "tuned") else 4000
         case _, "rbm", _:
             values = {"learning_rate": 0.03, "weight_decay": 0.003, "updates": 500 if growing else 3000}
