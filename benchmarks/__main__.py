@@ -4,7 +4,7 @@ import platform
 
 import jax
 
-from benchmarks import generative, quality, release, scale, speed, studies
+from benchmarks import generative, loading, quality, release, scale, speed, studies
 
 TIMED = {
     "speed": speed.against_peers,
@@ -12,6 +12,7 @@ TIMED = {
     "release": release.side_by_side,
     "saving": speed.saving_from_growth,
     "scale": scale.tenfold,
+    "loading": loading.against_pandas,
     "imports": speed.import_time,
     "categorical": generative.categorical_epoch,
 }

@@ -28,6 +28,7 @@ def assemble(
     if rows.train.multilabel and plan.units:
         raise Error("Several labels a row need the MLP. For one-hot labels, take argmax(axis=1).")
     main, train, test, warnings = _with_levels(source, rows, plan)
+    warnings += remarks.on_lookalikes([rows.classes or (), *({} if main.alphabet else source.main.levels).values()])
     train, test = weighted(train, test, main, options)
     extent = train.raw_range()
     encoder, is_measured = fit_encoder(main, train, extent, plan)

@@ -6,6 +6,7 @@ from rbm_jax.maths.rows import Rows
 
 _FEW_POSSIBLE_ROWS = 1 << 17
 _MANY_VALUES = 32
+_FEW_COLUMNS = 7
 
 
 def row_hashes(rows: Rows) -> np.ndarray:
@@ -54,9 +55,16 @@ def joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
 
 
 def _has_no_copies(rows: Rows) -> bool:
-    """One column of distinct values settles it quickly."""
-    columns = np.linspace(0, rows.table.shape[1] - 1, 3).astype(int) if rows.table.dtype.kind == "f" else ()
-    return any(len(np.unique(rows.table[rows.index, column])) == len(rows) for column in columns)
+    """A few columns settle it quickly for most large tables."""
+    if isinstance(rows.table, np.memmap):
+        return False
+    columns = rows.table.T[:: max(1, rows.table.shape[1] // _FEW_COLUMNS)]
+    factors = np.random.default_rng(0).random(len(columns))
+    sums = np.zeros(len(rows.table))
+    for factor, column in zip(factors, columns, strict=True):
+        sums += factor * np.where(column == column, column, np.pi)
+    sums = np.sort(sums[rows.index])
+    return bool((sums[1:] != sums[:-1]).all())
 
 
 def _repeats_are_natural(distinct: Rows) -> bool:

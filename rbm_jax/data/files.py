@@ -52,16 +52,18 @@ def read_bytes(path: Path) -> bytes:
         return stream.read(size)
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[str, str, tuple[str, ...]]:
-    """Returns the text, a note on its encoding, and a warning if other encodings would look the same."""
-    import charset_normalizer
-
+def read_text(path: Path, encoding: str | None) -> tuple[bytes, str, tuple[str, ...]]:
+    """Returns the text in UTF-8, a note on its encoding, and a warning if other encodings would look the same."""
     content = read_bytes(path)
     if encoding:
         try:
-            return content.decode(encoding).removeprefix("\ufeff"), f"Read {encoding} text.", ()
+            return content.decode(encoding).removeprefix("\ufeff").encode(), f"Read {encoding} text.", ()
         except UnicodeError as error:
             raise Error(f"{path} is not {encoding} text ({error}). Check --encoding.") from None
+    if content.isascii() and b"\0" not in content[:40]:  # Nothing to convert, so a large file is not copied.
+        return content.rstrip(b"\x1a"), "Read ASCII text.", ()
+    import charset_normalizer
+
     # Its own ranking is made for prose, and would take some short UTF-8 tables for cp1252.
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     tables = [m for m in matches if "\0" not in str(m)[:40] and (m.encoding == "utf_8" or re.search("[\r\n]", str(m)))]
@@ -77,7 +79,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, str, tuple[str, ..
     doubts = (
         (f"{path.name} is read as cp1252, as in {word.group()!r}. If that is wrong, set --encoding.",) if word else ()
     )
-    return text, f"Read {name} text.", doubts
+    return text.encode(), f"Read {name} text.", doubts
 
 
 def find(folder: Path, name: str) -> Path | None:

@@ -36,7 +36,11 @@ def read_grid(
         grid = read_delimited(text, str(path), dataclasses.replace(options, delimiter="comma"), known, keep_empty)
         return dataclasses.replace(grid, notes=(note, *grid.notes[1:]))
     text, note, doubts = files.read_text(path, options.encoding)
-    grid = _read_arff(text, path) if kind == "arff" else read_delimited(text, str(path), options, known, keep_empty)
+    grid = (
+        _read_arff(text.decode(), path)
+        if kind == "arff"
+        else read_delimited(text, str(path), options, known, keep_empty)
+    )
     return dataclasses.replace(grid, notes=(note, *grid.notes), warnings=doubts)
 
 
@@ -60,20 +64,20 @@ def _read_parquet(path: Path) -> Grid:
         num_values = sum(group.column(n).num_values for group in groups for n in range(group.num_columns))
         limits.check_table(max(metadata.num_rows, num_values // max(1, len(schema))), len(schema), str(path))
         size = sum(group.total_byte_size for group in groups)
-        limits.check_bytes(size, limits.MAX_ARRAY_BYTES, str(path))
+        limits.check_bytes(size, 2 * limits.MAX_FILE_BYTES, str(path))
         # One long text that many rows share is stored once, so it is measured before it is spread out.
         table = parquet.ParquetFile(path, read_dictionary=schema.names).read(use_threads=False)
         for chunk in (chunk for column in table.columns for chunk in column.chunks):
             if pa.types.is_dictionary(chunk.type):
                 lengths = pc.binary_length(plain_column(chunk.dictionary).cast(pa.large_string()))
                 size += pc.sum(lengths.take(chunk.indices), min_count=0).as_py()
-        limits.check_bytes(size, limits.MAX_ARRAY_BYTES, str(path))
+        limits.check_bytes(size, 2 * limits.MAX_FILE_BYTES, str(path))
         grid = frame_grid(table, table.column_names, str(path))
     declared = frozenset(number for number, field in enumerate(schema) if pa.types.is_dictionary(field.type))
     return dataclasses.replace(grid, declared=declared, notes=("Read a Parquet file.",))
 
 
-def _sheet_as_text(path: Path, options: DataOptions) -> tuple[str, str]:
+def _sheet_as_text(path: Path, options: DataOptions) -> tuple[bytes, str]:
     """Returns a worksheet as CSV, whose titles, header and holes are then found in the same way."""
     import openpyxl
 
@@ -106,7 +110,7 @@ def _sheet_as_text(path: Path, options: DataOptions) -> tuple[str, str]:
     margin = min((next(n for n, cell in enumerate(row) if cell) for row in rows if row), default=0)
     csv.writer(text, lineterminator="\n").writerows(row and row[margin:] + [""] * (width - len(row)) for row in rows)
     others = f" Its other sheets (see --sheet): {quoted(set(sheets) - {title})}." * (len(sheets) > 1)
-    return text.getvalue(), f"Read the worksheet {quoted([title])}.{others}"
+    return text.getvalue().encode(), f"Read the worksheet {quoted([title])}.{others}"
 
 
 def _sheet_rows(sheet: Any, decimal: str, origin: str) -> list[list[str]]:
@@ -136,7 +140,10 @@ def _read_arff(text: str, path: Path) -> Grid:
     # A sparse row is short, however many columns it stands for.
     limits.check_table(text.count("\n"), len(re.findall(attribute, text)), str(path))
     with _damage_reported(path, "an ARFF file"):
-        content = arff.load(text.replace("\r\n", "\n"))
+        try:
+            content = arff.load(text.replace("\r\n", "\n"))
+        except arff.ArffException as error:  # Its own message fails if the row holds a percent sign.
+            raise ValueError(error.message.replace("%d", str(error.line))) from None
     names, kinds = zip(*content["attributes"], strict=True)
     columns = [
         plain_column(from_objects(column)) for column in np.array(content["data"], object).reshape(-1, len(names)).T

@@ -34,6 +34,7 @@ class Grid:
     declared: frozenset[int] = frozenset()
     prefers_point: bool = True
     locate: Callable[[int], str] = "row {} (counting from 0)".format
+    _distinct: dict[int, tuple[pa.Array, np.ndarray]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -42,9 +43,16 @@ class Grid:
         return f"{self.origin}, {self.locate(row)}, column {quoted([self.names[column]])}"
 
     def text(self, column: int, rows: np.ndarray | None = None) -> pa.Array | pa.ChunkedArray:
-        """Returns a column's cells without surrounding spaces, and "" for a null."""
-        cells = self.columns[column] if rows is None else self.columns[column].take(rows)
-        return pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+        return trimmed(self.columns[column] if rows is None else self.columns[column].take(rows))
+
+    def distinct(self, column: int) -> tuple[pa.Array, np.ndarray]:
+        """Returns a column's distinct cells, and each row's position among them."""
+        if column not in self._distinct:
+            cells = self.columns[column].dictionary_encode(null_encoding="encode")
+            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            texts = trimmed(cells.dictionary).dictionary_encode()
+            self._distinct[column] = texts.dictionary, np.asarray(texts.indices)[np.asarray(cells.indices)]
+        return self._distinct[column]
 
     def is_text(self, column: int) -> bool:
         return self.columns[column].type in (pa.string(), pa.large_string())
@@ -54,12 +62,17 @@ class Grid:
         return self.text(column, np.arange(0, len(self), max(1, len(self) // count))).to_pylist()
 
     def num_distinct(self, column: int) -> int:
-        return len(pc.unique(self.text(column)))
+        return len(self.distinct(column)[0])
 
     def is_blank(self, column: int) -> bool:
         if column not in self.unnamed or str(self.columns[column][0].as_py()).strip() not in ("", "None"):
             return False
         return pc.all(pc.equal(self.text(column), "")).as_py()
+
+
+def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Returns cells as text without surrounding spaces, and "" for a null."""
+    return pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
 
 
 def named_grid(origin: str, columns: Sequence[pa.Array], names: Sequence[str] | None, **fields: object) -> Grid:

@@ -1,29 +1,21 @@
 """Tells a table's column names from its titles, comments and data."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from rbm_jax.data.cells import MISSING, clean, is_number, is_text, unguarded
 from rbm_jax.data.grid import Grid
+from rbm_jax.data.records import Record
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import quoted
 from rbm_jax.errors import Error
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "targets", "y", "outcome"})
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
-_SAMPLE_ROWS = 60
+_SAMPLE_ROWS, _SAMPLE_CELLS = 60, 20_000
 _YEARS = range(1800, 2200)
-
-
-class Record(NamedTuple):
-    """A row of a text file. `number` counts from 1, and skips empty lines."""
-
-    number: int
-    line: int
-    cells: list[str]
 
 
 def is_comment(cells: list[str], width: int) -> bool:
@@ -48,7 +40,7 @@ def find_header(records: list[Record], width: int, choice: str, origin: str, kno
         if choice == "auto" and 2 * sum(cell in levels for cell in top[0].cells) > len(known.scaling.levels) > 0:
             return None
     rows = [record.cells for record in top[:_SAMPLE_ROWS] if len(record.cells) >= width]
-    rows = rows[len(rows) // 2 :]
+    rows = rows[len(rows) // 2 :][: max(2, _SAMPLE_CELLS // width)]
     numeric = [
         column for column, cells in enumerate(zip(*rows, strict=False)) if column < width and _are_numbers(cells)
     ]
@@ -95,7 +87,9 @@ def refuse_other_rows(grid: Grid, has_header: bool) -> None:
     """Refuses a row of units under the header, and a closing row of totals."""
     if len(grid) < 2:
         return
-    first, second, last = ([column[row].as_py().strip() for column in grid.columns[:1000]] for row in (0, 1, -1))
+    first, second, last = (
+        [(column[row].as_py() or "").strip() for column in grid.columns[:1000]] for row in (0, 1, -1)
+    )
     words = [cell for cell, below in zip(first, second, strict=True) if is_text(cell) and is_number(below)]
     if has_header and len(words) > 1 and not any(map(is_number, first)):
         raise Error(f"{grid.origin}, {grid.locate(0)} holds units or a second row of names. Keep one header row.")

@@ -1,6 +1,7 @@
 """Decides whether a column holds numbers, categories or neither, and converts it."""
 
 import collections
+import contextlib
 import re
 from collections.abc import Collection, Iterable
 
@@ -10,10 +11,12 @@ import pyarrow.compute as pc
 
 from rbm_jax.data import cells
 from rbm_jax.data.frames import NESTED
-from rbm_jax.data.grid import Grid
+from rbm_jax.data.grid import Grid, trimmed
 from rbm_jax.data.source import LARGEST_VALUE, quoted
 from rbm_jax.errors import Error
 
+WITH_UNITS = "numbers with units, which must be removed to use them"
+_HOLES = sorted({*cells.MISSING, *map(str.upper, cells.MISSING), "None"})
 _FEW_LEVELS = 20
 _SHARE_OF_TYPOS = 0.05
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?:\d\d(:[\d.]+)?)([T ].*)?"
@@ -30,17 +33,17 @@ def _among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
 
 def plain_numbers(grid: Grid, column: int, missing: Collection[str]) -> np.ndarray | None:
     """Returns a column that holds nothing but holes and numbers as programs write them, else None."""
-    try:
-        grid.columns[column][:16].cast(pa.float64(), safe=False)  # A cast that fails is slow.
-        return np.asarray(grid.columns[column].cast(pa.float64(), safe=False))
-    except pa.ArrowInvalid:
-        text = grid.text(column)
-    text = pc.if_else(_among(text, {*cells.MISSING, *missing}), None, text)
-    try:
-        text[:200].cast(pa.float64())
-        return np.asarray(text.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
+    written = grid.columns[column]
+
+    def holed(text: pa.Array) -> pa.Array:
+        return pc.if_else(pc.is_in(text, pa.array([*_HOLES, *missing], text.type)), None, text)
+
+    for tidy in (lambda text: text, holed, lambda text: holed(trimmed(text))):  # The cheapest first.
+        with contextlib.suppress(pa.ArrowInvalid):
+            if len(written) > 1000:  # A cast that fails is slow.
+                tidy(written[:1000]).cast(pa.float64(), safe=False)
+            return np.asarray(tidy(written).cast(pa.float64(), safe=False))
+    return None
 
 
 def is_text_column(grid: Grid, column: int) -> bool:
@@ -50,8 +53,8 @@ def is_text_column(grid: Grid, column: int) -> bool:
 
 def holds_numbers(grid: Grid, column: int, missing: Collection[str]) -> bool:
     """Whether a column is meant as numbers, so that any word in it is a mistake."""
-    counts = pc.value_counts(grid.text(column))
-    distinct, sizes = counts.field(0), np.asarray(counts.field(1))
+    distinct, codes = grid.distinct(column)
+    sizes = np.bincount(codes)
     is_hole = _among(distinct, {*cells.MISSING, *missing})
     is_number = _matches(distinct, f"{cells.ANY_NUMBER}|{cells.NUMBER_WORD}") & ~is_hole
     is_word = ~is_number & ~is_hole
@@ -120,18 +123,17 @@ def refuse_infinite(grid: Grid, columns: list[int], values: np.ndarray) -> None:
 
 
 def count_among(grid: Grid, column: int, words: Iterable[str]) -> int:
-    return int(_among(grid.text(column), words).sum())
+    distinct, codes = grid.distinct(column)
+    return int(_among(distinct, words)[codes].sum())
 
 
 def distinct_cells(grid: Grid, column: int) -> tuple[np.ndarray, list[str]]:
     """Returns each row's position among the column's distinct cells, and those cells."""
-    text = grid.text(column)
-    distinct = pc.unique(text)
-    codes, names = np.asarray(pc.index_in(text, distinct)), distinct.to_pylist()
+    distinct, codes = grid.distinct(column)
     if (broken := _matches(distinct, r"(?s).*[\x00-\x08].*")).any():
         place = grid.place(int(np.argmax(broken[codes])), column)
         raise Error(f"{place} holds control characters. Remove them, or set --encoding.")
-    return codes, names
+    return codes, distinct.to_pylist()
 
 
 def categories(
@@ -148,9 +150,9 @@ def categories(
 
 def why_unusable(grid: Grid, column: int) -> str | None:
     """Says what a column of text is, if it is not a category."""
-    text = grid.text(column)
-    text = text.filter(~_among(text, cells.MISSING - {"none", "-", "."}))
-    distinct = pc.unique(text)
+    distinct, codes = grid.distinct(column)
+    is_present = ~_among(distinct, cells.MISSING - {"none", "-", "."})
+    distinct, present = distinct.filter(is_present), is_present[codes].sum()
     shapes = collections.Counter(
         "dates or times" if re.fullmatch(_DATE, cell) else "amounts" if re.fullmatch(_AMOUNT, cell) else cell
         for cell in distinct[:100].to_pylist()
@@ -160,7 +162,7 @@ def why_unusable(grid: Grid, column: int) -> str | None:
     if 2 * shapes["dates or times"] > shapes.total():
         return "dates or times"
     if len(distinct) > _FEW_LEVELS and 2 * shapes["amounts"] > shapes.total():
-        return "numbers with units, which must be removed to use them"
-    if len(distinct) == len(text) > 4 or len(distinct) > max(_FEW_LEVELS, len(text) / 2):
+        return WITH_UNITS
+    if len(distinct) == present > 4 or len(distinct) > max(_FEW_LEVELS, present / 2):
         return "identifiers or free text"
     return None

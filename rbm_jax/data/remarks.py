@@ -1,6 +1,8 @@
 """The sentences that say what was done with the data."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +87,17 @@ def on_suspects(encoder: Encoder, splits: list[tuple[Rows, np.ndarray | None]], 
                 "Correct them, or list them in --missing."
             )
     return tuple(warnings)
+
+
+def on_lookalikes(groups: Iterable[Iterable[Any]]) -> tuple[str, ...]:
+    """Warns of levels or classes that differ only in case or by a full stop. Single letters may well do so."""
+    pairs = []
+    for group in groups:
+        seen: dict[str, str] = {}
+        for name in (name for name in group if isinstance(name, str) and len(name) > 2):
+            first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            pairs += [f"{quoted([first])} and {quoted([name])}"] * (first != name)
+    return (f"Kept apart, though they look alike: {'; '.join(pairs[:3])}. Correct them if they are one.",) * bool(pairs)
 
 
 def on_strays(strays: dict[int, int], names: Names) -> tuple[str, ...]:

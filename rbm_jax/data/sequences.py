@@ -21,7 +21,7 @@ _HOLE, _FOREIGN = -1, -2
 def read_fasta(path: Path, encoding: str | None, alphabet: str | None = None, sites: int | None = None) -> Source:
     from Bio.SeqIO.FastaIO import SimpleFastaParser
 
-    text = files.read_text(path, encoding)[0]
+    text = files.read_text(path, encoding)[0].decode()
     lines = (line.lstrip() for line in io.StringIO(text, newline=None) if line.strip() and line[0] != ";")
     records = list(SimpleFastaParser(lines))
     if not records:

@@ -57,7 +57,9 @@ def read_table(grid: Grid, options: DataOptions, *, legacy: bool = False) -> Sou
         ignored_columns={grid.names[column]: kinds.count_among(grid, column, holes) for column in sorted(ignored)},
         file_columns=tuple(grid.names[column] for column in used),
     )
-    return Source(part, notes=(*source.notes, *reasons), warnings=source.warnings)
+    doubts = [reason for reason in reasons if kinds.WITH_UNITS in reason]
+    notes = [reason for reason in reasons if reason not in doubts]
+    return Source(part, notes=(*source.notes, *notes), warnings=(*source.warnings, *doubts))
 
 
 def read_like(grid: Grid, options: DataOptions, schema: Schema, *, is_test: bool, legacy: bool = False) -> Source:

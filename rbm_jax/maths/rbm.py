@@ -233,7 +233,10 @@ def mean_field(params: RBMParams, visible: Visible, num_steps: int = 8) -> Visib
     def step(_: Array, state: Visible) -> Visible:
         return clamp(visible_probs(params, hidden_probs(params, state)), visible)
 
-    return jax.lax.fori_loop(0, num_steps * jnp.isnan(visible).any(), step, clamp(typical(params), visible))
+    def settle(start: Visible) -> Visible:
+        return jax.lax.fori_loop(0, num_steps, step, start)  # A fixed length can be differentiated.
+
+    return jax.lax.cond(jnp.isnan(visible).any(), settle, lambda start: start, clamp(typical(params), visible))
 
 
 def clamped_chain(

@@ -88,7 +88,8 @@ class Rows:
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
 
     def raw(self) -> np.ndarray:
-        return self.table[self.index]
+        is_by_column = self.table.flags.f_contiguous and not isinstance(self.table, np.memmap)
+        return self.table.T.take(self.index, 1).T if is_by_column else self.table[self.index]
 
     def raw_range(self) -> np.ndarray:
         """Returns each column's least and greatest raw value, (2, columns), or NaN if it has none."""
