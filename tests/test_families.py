@@ -25,7 +25,10 @@ LAYOUTS = {
     "gaussian": Layout(gaussian=2),
     "mixed": Layout(1, 1, (2, 4)),
 }
-every_family = pytest.mark.parametrize("name", LAYOUTS)
+# Each layout compiles afresh, and the mixed one has every family in it.
+every_family = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "mixed")) for name in LAYOUTS]
+)
 
 
 @dataclasses.dataclass
@@ -87,6 +90,7 @@ def test_probabilities_sum_to_one_and_holes_are_summed_out(name):
     np.testing.assert_allclose(found, model.log_prob(model.params, rows), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_annealing_sums_out_the_holes_of_a_wide_model():
     model = grid("mixed", 13)
     rows = model.draw(20, holes=0.4)

@@ -44,6 +44,7 @@ def test_the_mixing_check_fires_on_populations_that_agree_but_never_move():
     assert mixing.agrees and "stay where they began" in generative.mixing_warnings(mixing)[0]
 
 
+@pytest.mark.slow
 def test_a_bridge_from_a_narrower_model_gives_the_wider_ones_log_z():
     wide, data = random_rbm(12, 8), np.resize(patterns()[0], (1000, 12))
     narrow = wide.replace(weights=0.9 * wide.weights[:, :6], hidden_bias=wide.hidden_bias[:6])
@@ -107,6 +108,7 @@ def test_choose_finds_four_patterns_in_few_units_and_shows_independent_columns()
     assert 2 <= result.selected_width <= 4 and "Independent columns score" in str(result)
 
 
+@pytest.mark.slow
 def test_train_tunes_its_decay_and_warns_of_a_decay_that_over_fits():
     noise = np.random.default_rng(0).random((400, 12)) < 0.5
     rows = {"inputs": noise[:125], "test": noise[125:], "width": 32}
