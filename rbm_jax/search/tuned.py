@@ -87,14 +87,18 @@ class TunedSearch:
         start = parent if width <= parent.width else None
         if not self._is_informative():
             return self._round(width, self._tuner.near(Setting(), _PERSISTENT), effort, start)[0]
-        challenges = []
-        for axis, unit in enumerate(((1, 0), (0, 1))):
-            ahead = [(sign * self._heading[axis] * unit[0], sign * self._heading[axis] * unit[1]) for sign in (1, -1)]
-            challenges += self._tuner.near(parent.setting, ahead)[:1]
-        best = self._round(width, list(dict.fromkeys([parent.setting, *challenges])), effort, start)[0]
+        own = parent.setting if start else best_of([one for one in self._trials[parent.width] if one.fresh]).setting
+        rate, decay = self._heading
+        if start and start.fresh and own.rate > 0:
+            # A rate that is best from scratch makes a trained model forget too much.
+            moves = [[(-2, 0)], [(-2, decay), (-2, -decay)]]
+        else:
+            moves = [[(rate, 0), (-rate, 0)], [(0, decay), (0, -decay)]]
+        challengers = [one for ways in moves for one in self._tuner.near(own, ways)[:1]]
+        best = self._round(width, list(dict.fromkeys([own, *challengers])), effort, start)[0]
         # A challenger that won goes on in its direction, and one that lost turns round.
-        moves = zip(best.setting, parent.setting, self._heading, strict=True)
-        self._heading = [new - old or -heading for new, old, heading in moves]
+        steps = zip(best.setting, own, self._heading, strict=True)
+        self._heading = [(new > old) - (new < old) or -heading for new, old, heading in steps]
         return best
 
     def _climb(self, top: Trial) -> Trial:

@@ -36,7 +36,7 @@ class Setting(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
-    """One width and setting, trained `effort` times as long as the recipe says.
+    """One width and setting, trained `effort` times as long as the recipe says. A `fresh` one had no parent.
 
     `points` and `learnt` are indexed by split, then by seed. Only the best trial of a round keeps what it learnt.
     """
@@ -45,6 +45,7 @@ class Trial:
     width: int
     setting: Setting
     effort: float
+    fresh: bool
     points: list[list[Point]]
     learnt: list[list[Learnt]]
 
@@ -109,7 +110,7 @@ class Tuner:
             for split, by_seed in zip(self.splits, record["arrays"], strict=True)
         ]
         return [
-            Trial(name, width, settings[number], effort, points, [] if place else learnt)
+            Trial(name, width, settings[number], effort, not parent, points, [] if place else learnt)
             for place, (number, points) in enumerate(record["ranked"])
         ]
 
@@ -144,7 +145,9 @@ class Tuner:
             scored = self.scorer.points([pair for one in sound.values() for pair in one[number]], split)
             for place, n in enumerate(sound):
                 points[n].append(scored[place * count : (place + 1) * count])
-        ranked = sorted(sound, key=lambda n: -Trial(name, width, settings[n], effort, points[n], []).guide.mean())
+        ranked = sorted(
+            sound, key=lambda n: -Trial(name, width, settings[n], effort, not parent, points[n], []).guide.mean()
+        )
         arrays = [[learnt.arrays() for _, learnt in pairs] for pairs in sound[ranked[0]]]
         return {"ranked": [[n, points[n]] for n in ranked], "arrays": arrays}
 
