@@ -14,6 +14,8 @@ import pytest
 from helpers import patterns, results, saved_arrays, write_patterns
 
 import rbm_jax
+from rbm_jax.commands import flags, run
+from rbm_jax.running.request import Request
 from rbm_jax.storage import run_folder
 from rbm_jax.storage.run_folder import RunFolder
 
@@ -157,3 +159,13 @@ def test_without_flock_a_live_run_keeps_its_folder_and_a_killed_one_frees_it(tmp
     heir = RunFolder(tmp_path / "killed")
     assert heir.claim({}, "") is heir
     heir.close()
+
+
+@pytest.mark.parametrize("command", ["choose", "sweep", "grow", "train"])
+@pytest.mark.parametrize("given", [{}, {"model": "mlp"}, {"score": "likelihood"}, {"recipe": "paper", "updates": 9}])
+def test_the_flagfile_resolves_to_the_same_settings_whatever_is_tuned(tmp_path, command, given):
+    request = Request(command, given | {"data": str(write_patterns(tmp_path / "table.csv"))})
+    prepared = request.prepare()
+    (tmp_path / "run.flags").write_text(request.flagfile(prepared))
+    parsed = flags.parse(command, run.flag_groups(command), [f"--flagfile={tmp_path}/run.flags"])
+    assert Request(command, parsed).prepare().config == prepared.config and parsed["batch_size"] == 100

@@ -1,5 +1,6 @@
 """What a user asked for, by command or by call, and the data and settings that it comes to."""
 
+import contextlib
 import dataclasses
 import difflib
 import os
@@ -113,8 +114,21 @@ class Request:
             return load_folds(options, needs, seed=seed, legacy=legacy)
         return [load(options, needs, seed=seed, legacy=legacy)]
 
+    def _repeating_values(self, prepared: Prepared) -> dict[str, Any]:
+        """Returns every setting, less any default that would change the run if given, as by ending its tuning."""
+        values, legacy = prepared.config.values(), prepared.config.legacy
+        given = {name: values[name] for name in values if name in (*self.given, "width")}
+
+        def is_harmless(name: str) -> bool:
+            with contextlib.suppress(SettingError):
+                again = config.resolve(self.command, prepared.datasets[0], given | {name: values[name]}, legacy)
+                return again.values() == values
+            return False
+
+        return {name: value for name, value in values.items() if name in given or is_harmless(name)}
+
     def flagfile(self, prepared: Prepared) -> str:
-        head, values = f"# rbm-jax {self.command} --flagfile=THIS_FILE", prepared.config.values()
+        head, values = f"# rbm-jax {self.command} --flagfile=THIS_FILE", self._repeating_values(prepared)
         data = {name: value for name, value in self.given.items() if name not in self.settings}
         if self.arrays is None:
             data |= vars(config.build(DataOptions, self.given))
