@@ -51,7 +51,7 @@ def puzzles() -> None:
     """`choose` on parity, checkerboards and random labels, with 5,000 rows."""
     rng = np.random.default_rng(0)
     bits, points, noise = rng.integers(2, size=(5000, 14)), rng.random((5000, 2)), rng.normal(size=(5000, 10))
-    cases = {f"{n}-bit parity": (bits[:, :n], bits[:, :n].sum(1) % 2) for n in (10, 14)}
+    cases: dict[str, Any] = {f"{n}-bit parity": (bits[:, :n], bits[:, :n].sum(1) % 2) for n in (10, 14)}
     cases |= {f"{n} x {n} board": (points, (n * points).astype(int).sum(1) % 2) for n in (4, 6)}
     cases |= {f"random, {share:.0%} positive": (noise, rng.random(5000) < share) for share in (0.5, 0.03)}
     cases["random, rows three times"] = noise[:1665].repeat(3, 0), rng.integers(2, size=1665).repeat(3)

@@ -43,9 +43,11 @@ def assert_close(one, other, atol):
 def test_widths_of_different_capacities_train_in_one_stack_as_they_do_alone_and_unpadded(model):
     trainer, split = trainer_and_split(model, INPUTS, LABELS, layout="vmap")
     assert [(stack.capacity, len(stack.numbers)) for stack in trainer.stacks(split, [40, 5, 5])] == [(48, 3)]
-    stacked = fit(model, [40, 5, 5], [0, 0, 1], layout="vmap")
-    assert_close(stacked[2], fit(model, [5], [1], capacity_for=None)[0], 1e-5)
-    assert_close(stacked[1], fit(model, [5], [0])[0], 1e-5)
+    # Counts of binary samples can cancel exactly, and Adam would blow up the rounding error that is left.
+    rule = {"optimizer": "sgd", "learning_rate": 0.1} if getattr(model, "persistent", False) else {}
+    stacked = fit(model, [40, 5, 5], [0, 0, 1], layout="vmap", **rule)
+    assert_close(stacked[2], fit(model, [5], [1], capacity_for=None, **rule)[0], 1e-5)
+    assert_close(stacked[1], fit(model, [5], [0], **rule)[0], 1e-5)
 
 
 def test_the_seed_decides_the_result(model):

@@ -42,7 +42,7 @@ def test_the_test_score_and_baselines_agree_with_scikit_learn():
 
 
 def test_a_curve_that_is_still_rising_and_a_baseline_that_wins_are_reported():
-    inputs, labels = patterns(600, noise=0.02)
+    inputs, labels = patterns(600, noise=0.1)
     text = " ".join(str(rbm_jax.choose(inputs, labels, max_width=1, updates=60, num_seeds=1)).split())
     assert "had not levelled off" in text and re.search(r"raw input \([\d.]+%\) beats this model", text)
 

@@ -1,6 +1,7 @@
 """Makes a data set from rows as read: fits the encoder, and says what was done."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def assemble(
             scaling=encoder.scaling if is_plain else encoder,
             layout=layout,
             measured=measured,
-            targets=(each.targets - (0 if offset is None else offset)).astype(np.float32) if is_real else each.targets,  # type: ignore[operator]
+            targets=_less(each.targets, offset) if is_real else each.targets,
         )
         for each in splits
     )
@@ -81,6 +82,10 @@ def assemble(
         main.ignored_columns,
         legacy,
     )
+
+
+def _less(targets: Any, offset: np.ndarray | None) -> np.ndarray:
+    return (targets if offset is None else targets - offset).astype(np.float32)
 
 
 def _units(main: Part, needs: Needs) -> str | None:

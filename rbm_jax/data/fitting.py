@@ -54,7 +54,7 @@ def fit_encoder(part: Part, train: Rows, extent: np.ndarray, plan: Plan) -> tupl
             sound = values[np.abs(values - encoder.middle[position]) <= encoder.reach[position]]
             low[position], high[position] = sound.min(), sound.max()
         low, high = encoder.tamed(np.stack([low, high]))
-    offset, span = np.float64(0), np.float64(1)
+    offset, span = np.zeros(())[()], np.ones(())[()]
     if is_scaled:
         offset, span = _range_scale(low, high, part.image_shape is not None, plan.legacy)
     elif plan.units and encoder.num_bounded and not 0 <= low[bounded].min() <= high[bounded].max() <= 1:
@@ -117,8 +117,10 @@ def _with_tails(encoder: Encoder, sample: Rows, low: np.ndarray, high: np.ndarra
         ordered[doubted] = np.sort(np.where(is_far[doubted], np.nan, ordered[doubted]), 1)
         squashed, anchor, knee = tails.squash(ordered)
         found.append((middle, reach, doubted + block.start, squashed + block.start, anchor, knee))
-    names = "middle", "reach", "doubted", "squashed", "anchor", "knee"
-    return dataclasses.replace(encoder, **dict(zip(names, map(np.concatenate, zip(*found, strict=True)), strict=True)))
+    middle, reach, doubted, squashed, anchor, knee = map(np.concatenate, zip(*found, strict=True))
+    return dataclasses.replace(
+        encoder, middle=middle, reach=reach, doubted=doubted, squashed=squashed, anchor=anchor, knee=knee
+    )
 
 
 def _range_scale(low: np.ndarray, high: np.ndarray, is_shared: bool, legacy: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -115,7 +115,7 @@ def _sheet_as_text(path: Path, options: DataOptions) -> tuple[bytes, str]:
 
 def _sheet_rows(sheet: Any, decimal: str, origin: str) -> list[list[str]]:
     sheet.reset_dimensions()  # A workbook may claim any size.
-    rows, size = [], 0
+    rows, size = list[list[str]](), 0
     for values in sheet.iter_rows(values_only=True):
         row = ["" if value is None else " ".join(str(value).split()) for value in values]
         if decimal == "comma":

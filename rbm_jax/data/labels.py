@@ -39,7 +39,8 @@ def _is_missing(label: Any) -> bool:
 
 def is_multilabel(part: Part, rows: np.ndarray) -> bool:
     labels = _one_a_row(part)
-    return labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind != "U" and np.isin(labels[rows], (0, 1)).all()
+    are_several = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind != "U"
+    return are_several and bool(np.isin(labels[rows], (0, 1)).all())
 
 
 def class_labels(part: Part, rows: np.ndarray, *, as_text: bool) -> np.ndarray:

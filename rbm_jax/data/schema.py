@@ -52,7 +52,8 @@ class Schema:
         names = "feature_names", "image_shape", "label_name", "file_columns", "weight_name", "alphabet"
         count = part.values.shape[1]
         known = {name: getattr(part, name) for name in names} | {"ignored_columns": tuple(part.ignored_columns)}
-        return cls(count, **{"scaling": Encoder(count, levels=part.levels)} | known | fields)
+        defaults: dict[str, Any] = {"scaling": Encoder(count, levels=part.levels), **known}
+        return cls(count, **defaults | fields)
 
     def column_names(self) -> tuple[str, ...]:
         """Returns the features' names or, lacking those, their numbers in the source."""
@@ -111,7 +112,7 @@ class Schema:
         lists = {
             name: _optional_tuple(saved, name, str) or () for name in ("ignored_columns", "file_columns", "missing")
         }
-        fields = texts | lists | {"task": saved["task"], "multilabel": bool(saved.get("multilabel"))}
+        fields: dict[str, Any] = {**texts, **lists, "task": saved["task"], "multilabel": bool(saved.get("multilabel"))}
         return cls(count, encoder, features, shape, classes, target_offset=offset or None, **fields)
 
 

@@ -26,7 +26,7 @@ def read_table(grid: Grid, options: DataOptions, *, legacy: bool = False) -> Sou
     roles = infer_roles(grid, options)
     values = _plain_values(grid, roles.features, options)
     plain = ~np.isinf(values[0])
-    levels, unusable = {}, collections.defaultdict(list)
+    levels, unusable = dict[int, tuple[str, ...]](), collections.defaultdict(list)
     for position, column in enumerate(roles.features):
         if plain[position] and column not in roles.categorical and column not in grid.declared:
             if np.isnan(values[0, position]) and np.isnan(values[:, position]).all():
@@ -47,7 +47,7 @@ def read_table(grid: Grid, options: DataOptions, *, legacy: bool = False) -> Sou
         raise Error(f"{grid.origin} has no usable feature columns. {' '.join(reasons)} See --categorical_columns.")
     source = _parse(grid, roles, options, values, levels, legacy)
     ignored |= set(roles.ignored)
-    used = sorted({*roles.features, *ignored, roles.label} - {None})
+    used = sorted({*roles.features, *ignored, *([] if roles.label is None else [roles.label])})
     holes = cells.missing_words((), options.missing)
     part = dataclasses.replace(
         source.main,

@@ -58,8 +58,8 @@ class Estimator(BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _inputs(self, X: Any, reset: bool = False) -> Any:
@@ -111,7 +111,7 @@ class Estimator(BaseEstimator):
             rows = np.arange(count if stand_in is None else len(stand_in)) % count
             stream = Stream.start(_safe_indexing(inputs, rows), stand_in, settings, fitted)
         self._stream = stream.after_epoch(inputs, targets, weights)
-        vars(self).pop("result_", None)  # It tells of an earlier model.
+        self.__dict__.pop("result_", None)  # It tells of an earlier model.
         self._keep(self._stream.model)
 
     def _name_classes(self, classes: np.ndarray) -> None:

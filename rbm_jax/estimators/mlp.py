@@ -57,7 +57,7 @@ class _MLP(Estimator):
         tol: float | None = None,
         shuffle: bool = True,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _own_settings(self, num_rows: int) -> dict[str, Any]:
         given = vars(self)

@@ -13,8 +13,9 @@ from rbm_jax.jobs.record import Findings, report_rows
 from rbm_jax.maths.padding import coarse_capacity_for
 from rbm_jax.search.curve import Rung
 from rbm_jax.search.growth import grow, ladder
+from rbm_jax.search.likelihood import LikelihoodSearch
 from rbm_jax.search.question import Question
-from rbm_jax.search.tuned import TunedSearch
+from rbm_jax.search.tuned import Finish, TunedSearch
 from rbm_jax.search.tuning import Trial, Tuner
 from rbm_jax.training import devices
 from rbm_jax.training.candidates import Candidate, Learnt
@@ -24,7 +25,6 @@ from rbm_jax.training.splits import Split
 # With fewer validation rows than this, further folds of the training rows take their turn.
 _LEAST_VALIDATION_ROWS = {"ladder": 2000, "tuned": 3000}
 _FINAL_FACTOR = 3
-_GENTLE_RATE = 0.1
 
 Answer = tuple[list[Rung], Final, dict[str, Any]]
 
@@ -33,7 +33,7 @@ def run(config: Config, dataset: Dataset, runtime: Runtime) -> Findings:
     search = _by_ladder if config.plan.search == "ladder" else _by_tuning
     least_rows = min(_LEAST_VALIDATION_ROWS[config.plan.search], config.run.validation_rows)
     if search is _by_tuning and likelihood.applies(config):
-        search, least_rows = likelihood.choose, min(least_rows, likelihood.validation_rows(dataset))
+        least_rows = min(least_rows, likelihood.validation_rows(dataset))
     splits = parts.validation_splits(config, dataset, least_rows)
     whole, question = parts.whole_split(config, dataset), parts.question_for(config, dataset, splits)
     trainer, scorer = parts.trainer_and_scorer(config, whole, runtime, coarse_capacity_for)
@@ -64,16 +64,19 @@ def _by_ladder(config: Config, tuner: Tuner, question: Question, whole: Split) -
 
 
 def _by_tuning(config: Config, tuner: Tuner, question: Question, whole: Split) -> Answer:
-    search = TunedSearch(tuner, question, config.plan.max_width, "updates" in config.tuned)
+    scorer, kind, by_likelihood = tuner.scorer, TunedSearch, likelihood.applies(config)
+    if by_likelihood:
+        tuner, kind = likelihood.search_tuner(tuner, question.tolerance), LikelihoodSearch
+    search = kind(tuner, question, config.plan.max_width, "updates" in config.tuned)
     answer = search.best(search.run())
-    learnt = _train_on_all(config, tuner, whole, answer, question.tolerance)
-    if question.is_informative(search.rungs):
+    learnt = _train_on_all(config, tuner, whole, answer, search.finish())
+    if question.is_informative(search.rungs) and not by_likelihood:
         learnt = _without_idle_units(tuner, whole, learnt)
     if learnt.width < answer.width:
         search.go_on(answer, learnt.width, answer.effort)  # Puts that width on the curve.
     rungs = search.rungs
     report_rows(tuner.trainer.runtime, curves.rows_of(config, rungs, tuner.splits[0]))
-    point = devices.once(functools.partial(tuner.scorer.evaluate, learnt, whole)) | {"width": learnt.width}
+    point = devices.once(functools.partial(scorer.evaluate, learnt, whole)) | {"width": learnt.width}
     selection = curves.plateau_selection(question, rungs, learnt.width)
     selection |= {"stopped": search.levelled or selection["stopped"], "converged": search.converged}
     return rungs, Final(learnt, whole, point), selection
@@ -86,20 +89,20 @@ def _without_idle_units(tuner: Tuner, whole: Split, learnt: Learnt) -> Learnt:
     return learnt
 
 
-def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial, tolerance: float) -> Learnt:
-    """Goes on from the answer. A restart at its full rate can throw a rare solution away, so a gentle one stands by."""
-    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, _FINAL_FACTOR * answer.effort)
-    trainer, start = trainer.with_settings(patience=None), dataclasses.replace(answer.learnt[0][0], state=None)
+def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial, finish: Finish) -> Learnt:
+    """Goes on from the answer at its own rate and at a gentle one, and judges them on training rows."""
+    effort = max(_FINAL_FACTOR * answer.effort, finish.least_effort * ("updates" in config.tuned))
+    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, effort).with_settings(patience=None)
+    start = dataclasses.replace(answer.learnt[0][0], state=None)
     candidates = [Candidate(answer.width, config.seeds[0], **tuner.values(answer.setting), parent=start)]
-    if "learning_rate" in config.tuned and config.model.supervised:
-        candidates.append(dataclasses.replace(candidates[0], learning_rate=_GENTLE_RATE * candidates[0].learning_rate))
+    if "learning_rate" in config.tuned and finish.gentle_rate:
+        rate = finish.gentle_rate * candidates[0].learning_rate
+        candidates.append(dataclasses.replace(candidates[0], learning_rate=rate))
     trainer.runtime.progress.begin("final model", trainer.cost(whole, [answer.width] * len(candidates)))
-    usual, *others = trainer.fit(f"final/{answer.name}", whole, candidates, may_diverge=len(candidates) > 1)
-    if not others:
-        return usual
+    learnt = trainer.fit(f"final/{answer.name}", whole, candidates, may_diverge=len(candidates) > 1)
+    if len(learnt) == 1 or not learnt[0].sound:
+        return learnt[-1]
     seen = dataclasses.replace(whole, held_out=whole.train.at_most(config.run.validation_rows))
-    fits = [
-        point["train_score"]
-        for point in tuner.scorer.points(list(zip(candidates, [usual, *others], strict=True)), seen)
-    ]
-    return usual if usual.sound and fits[0] >= fits[1] - tolerance else others[0]
+    points = tuner.scorer.points(list(zip(candidates, learnt, strict=True)), seen)
+    usual, gentle = (point["examples"].mean() for point in points)
+    return learnt[1] if gentle > usual + finish.margin else learnt[0]

@@ -1,7 +1,6 @@
 """What `choose` and `train` do differently for an RBM that is scored by likelihood."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,21 +8,18 @@ import numpy as np
 
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.errors import Error
-from rbm_jax.jobs import curves, parts
+from rbm_jax.jobs import parts
 from rbm_jax.jobs.annealed import AnnealingScorer, AnnealingTuner
 from rbm_jax.jobs.config import Config
-from rbm_jax.jobs.final import Final, retraining
+from rbm_jax.jobs.final import Final
 from rbm_jax.maths.scores import Likelihood
 from rbm_jax.models import density
 from rbm_jax.models.rbm import RBM
 from rbm_jax.report.sentences import listed
-from rbm_jax.search.curve import Rung, standard_error
-from rbm_jax.search.likelihood import LikelihoodSearch, walk_decay
-from rbm_jax.search.question import Question
+from rbm_jax.search.curve import standard_error
+from rbm_jax.search.likelihood import walk_decay
 from rbm_jax.search.scoring import Point, Scorer
-from rbm_jax.search.tuning import Setting, Trial, Tuner
-from rbm_jax.training import devices
-from rbm_jax.training.candidates import Candidate
+from rbm_jax.search.tuning import Setting, Tuner
 from rbm_jax.training.runtime import Runtime
 from rbm_jax.training.splits import Split
 from rbm_jax.training.trainer import Trainer
@@ -32,9 +28,7 @@ from rbm_jax.training.trainer import Trainer
 _VALIDATION_CELLS, _LEAST_VALIDATION_ROWS = 20_000, 100
 _SHARE_OF_TOLERANCE = 0.5
 _SEARCH_SHARE_OF_STEPS = 4
-_FINAL_FACTOR, _LEAST_FINAL_EFFORT = 3, 6
 _SMALL_INPUTS = 256
-_GENTLE_RATE = 0.4
 _TUNING_EFFORT, _EARLY_EFFORT, _LATE_EFFORT = 1 / 6, 1 / 16, 1 / 4
 
 
@@ -57,37 +51,10 @@ def _few_capacities(width: int) -> int:
     return max(32, 1 << (width - 1).bit_length())
 
 
-def choose(config: Config, tuner: Tuner, question: Question, whole: Split) -> tuple[list[Rung], Final, dict[str, Any]]:
-    scorer = tuner.scorer
-    if whole.data.num_features <= _SMALL_INPUTS:
+def search_tuner(tuner: Tuner, tolerance: float) -> Tuner:
+    if tuner.splits[0].data.num_features <= _SMALL_INPUTS:
         tuner = dataclasses.replace(tuner, trainer=dataclasses.replace(tuner.trainer, capacity_for=_few_capacities))
-    tuner = _annealing(tuner, question.tolerance)
-    search = LikelihoodSearch(tuner, question, config.plan.max_width, "updates" in config.tuned)
-    answer = search.best(search.run())
-    for row in curves.rows_of(config, search.rungs, tuner.splits[0]):
-        tuner.trainer.runtime.progress.row(row)
-    learnt = _train_on_all(config, tuner, whole, answer)
-    point = devices.once(functools.partial(scorer.evaluate, learnt, whole)) | {"width": learnt.width}
-    selection = curves.plateau_selection(question, search.rungs, learnt.width)
-    selection |= {"stopped": search.levelled or selection["stopped"], "converged": search.converged}
-    return search.rungs, Final(learnt, whole, point), selection
-
-
-def _train_on_all(config: Config, tuner: Tuner, whole: Split, answer: Trial) -> Any:
-    """Goes on from the answer at two rates, and keeps the better fit: a high rate can leave the modes' shares wrong."""
-    effort = max(_FINAL_FACTOR * answer.effort, _LEAST_FINAL_EFFORT * ("updates" in config.tuned))
-    trainer = retraining(tuner.trainer, config.plan.retrain_epochs, effort).with_settings(patience=None)
-    start = dataclasses.replace(answer.learnt[0][0], state=None)
-    candidates = [Candidate(answer.width, config.seeds[0], **tuner.values(answer.setting), parent=start)]
-    if "learning_rate" in config.tuned:
-        candidates.append(dataclasses.replace(candidates[0], learning_rate=_GENTLE_RATE * candidates[0].learning_rate))
-    trainer.runtime.progress.begin("final model", trainer.cost(whole, [answer.width] * len(candidates)))
-    learnt = trainer.fit(f"final/{answer.name}", whole, candidates)
-    if len(learnt) == 1:
-        return learnt[0]
-    seen = dataclasses.replace(whole, held_out=whole.train.at_most(config.run.validation_rows))
-    points = tuner.scorer.points(list(zip(candidates, learnt, strict=True)), seen)
-    return learnt[int(np.argmax([point["examples"].mean() for point in points]))]
+    return _annealing(tuner, tolerance)
 
 
 def _pilot(config: Config, dataset: Dataset, trainer: Trainer, scorer: Scorer, split: Split | None) -> Tuner | None:

@@ -23,7 +23,7 @@ def run(config: Config, datasets: Sequence[Dataset], runtime: Runtime) -> Findin
     )
     settings = list(itertools.product(*(dict.fromkeys(map(float, values)) for values in (rates, decays))))
     grid = itertools.product(sorted(set(map(int, plan.widths))), settings)
-    groups = [[Candidate(width, seed, *setting) for seed in config.seeds] for width, setting in grid]
+    groups = [[Candidate(width, seed, rate, decay) for seed in config.seeds] for width, (rate, decay) in grid]
     trained = sweep("sweep", trainer, scorer, splits, groups, keep_history=config.model.supervised)
     by_setting = [
         same for setting in settings if (same := [r for r in trained if tuple(r.setting.values()) == setting])

@@ -66,7 +66,7 @@ class Rows:
 
     @property
     def num_features(self) -> int:
-        return getattr(self.scaling, "num_inputs", self.table.shape[1])
+        return getattr(self.scaling, "num_inputs", None) or self.table.shape[1]
 
     @property
     def has_classes(self) -> bool:

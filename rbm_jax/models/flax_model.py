@@ -56,7 +56,8 @@ def _apply_linen(module: Any, params: PyTree | None, inputs: Array, key: PRNGKey
 def _apply_nnx(module: Any, params: PyTree, inputs: Array, key: PRNGKeyArray, training: bool) -> Array:
     from flax import nnx
 
-    graph, state, keys, rest = nnx.split(module, nnx.Param, nnx.RngKey, ...)
+    graph, *states = nnx.split(module, nnx.Param, nnx.RngKey, ...)
+    state, keys, rest = states
     nnx.replace_by_pure_dict(state, params)
     old, streams = jax.tree.flatten(keys)
     keys = jax.tree.unflatten(streams, [jax.random.fold_in(key, number) for number in range(len(old))])

@@ -88,11 +88,12 @@ class MLP(Model):
 
     def _input_map(self, data: DataSummary) -> tuple[Any, Any]:
         """Returns the centre and the gain: training sees (inputs - centre) * gain."""
+        ones = np.ones(data.num_features, np.float32)
         if not self.standardise:
-            return 0 * data.mean, 0 * data.mean + 1
+            return np.zeros(data.num_features, np.float32), ones
         total = (data.variance / data.unit**2).sum()
         total = total + (total == 0)
-        return data.mean, (total.clip(*_TOTAL_VARIANCE) / total) ** 0.5 / data.unit + 0 * data.mean
+        return data.mean, (total.clip(*_TOTAL_VARIANCE) / total) ** 0.5 / data.unit * ones
 
     def standardised(self, first: Layer, data: DataSummary) -> Layer:
         """Returns the first layer that does in training what `first` does to the inputs as they are."""
@@ -138,7 +139,7 @@ class MLP(Model):
         for number in range(self.depth):
             layer, above = layers[number : number + 2]
             hidden = mlp.activate_on_host(self.network.hidden[number], below @ layer.weights + layer.bias)
-            kept, outgoing, shift = eliminate(hidden, above.weights, width)
+            kept, outgoing, shift = eliminate(hidden, np.asarray(above.weights), width)
             # Every layer keeps other units, so each is sorted to put its own first.
             order = np.r_[kept, np.setdiff1d(np.arange(len(outgoing)), kept)]
             layers[number] = Layer(layer.weights[:, order], layer.bias[order])

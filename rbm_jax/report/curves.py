@@ -35,7 +35,7 @@ def _against_width(axes: Axes, record: Record, widths: np.ndarray) -> None:
     low, high, answer = int(widths.min()), int(widths.max()), _answer(record)
     is_round = [m * 10**p for p in range(6) for m in (1, 2, 5)] if len(widths) > 24 else []
     ticks: list[int] = []
-    for tick in (answer, low, high, *is_round, *map(int, widths)):
+    for tick in (answer or low, low, high, *is_round, *map(int, widths)):
         if tick in widths and all(abs(math.log(tick / other)) > math.log(high / low) / 13 for other in ticks):
             ticks.append(tick)
     axes.set_xscale("log")
@@ -96,7 +96,10 @@ def _draw_grid(axes: Axes, grid: Entries, factor: float) -> None:
     for number, setting in enumerate(settings):
         entries = [entry for entry in grid if tuple(entry[name] for name in varied) == setting]
         label = ", ".join(f"{_SETTINGS[name]} {value:g}" for name, value in zip(varied, setting, strict=True))
-        style = {"color": colormaps["plasma"](0.85 * number / len(settings)), "marker": "s^vD<>"[number % 6]}
+        style: dict[str, Any] = {
+            "color": colormaps["plasma"](0.85 * number / len(settings)),
+            "marker": "s^vD<>"[number % 6],
+        }
         style |= {"label": label if len(settings) <= _MOST_SETTINGS_NAMED else None, "ms": 4, "lw": 0.8}
         axes.plot(_column(entries, "width"), factor * _column(entries, "score"), **style)
 
@@ -104,7 +107,7 @@ def _draw_grid(axes: Axes, grid: Entries, factor: float) -> None:
 def _draw_scores(axes: Axes, record: Record, start: int | None) -> None:
     factor, curve, scratch = SCORES[record["score"]].factor, record["curve"], record.get("from_scratch", [])
     widths, scores, errors = _column(curve, "width"), factor * _column(curve, "score"), factor * _column(curve, "error")
-    style = {"marker": "o" if len(widths) <= 24 else "", "ms": 4}
+    style: dict[str, Any] = {"marker": "o" if len(widths) <= 24 else "", "ms": 4}
     axes.fill_between(widths, scores - errors, scores + errors, color=BLUE, alpha=0.2, lw=0)
     axes.plot(widths, scores, color=BLUE, lw=2, zorder=3, label=_line_name(record), **style)
     if (doubted := np.array([not entry.get("settled", True) for entry in curve])).any():
@@ -174,7 +177,7 @@ def score(record: Record) -> Plot:
     about = "mean ± one standard error" if _answer(record) else "no width beats the trivial prediction"
     unit = f" ({kind.unit.strip()})" if kind.unit else ""
     panels[0, 0].set(title=f"{record['data']['name'][:30]}: {about}", ylabel=f"{record['split']} {kind.title}{unit}")
-    _legend(figure, panels[:, 0], 5 if close else 3)
+    _legend(figure, list(panels[:, 0]), 5 if close else 3)
     return figure
 
 

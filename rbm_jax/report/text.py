@@ -8,7 +8,6 @@ from rbm_jax.report.sentences import Record, listed, neighbours_name, summary
 
 __all__ = ["Record", "listed", "neighbours_name", "plain", "selected_row", "summary", "table", "terminal_report"]
 
-SCORE_NAMES = {name: score.title for name, score in SCORES.items()}
 _LINE = 100
 _SETTINGS = {"learning_rate": "rate", "weight_decay": "decay", "updates": "updates"}
 

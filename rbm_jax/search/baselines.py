@@ -35,7 +35,7 @@ def raw_baseline(scorer: Scorer, split: Split) -> np.ndarray:
     """Returns per-example scores."""
     # A column that is the same in every reference adds the same to each of a query's distances.
     first = filled_inputs(split, split.train.take(slice(1)))
-    varies = _mapped(split, lambda inputs: (inputs != first).any(0, keepdims=True), split.train).any(0)
+    varies = _mapped(split, lambda inputs: (inputs != first).any(0, keepdims=True), split.train).max(0)
     varies[0] |= not varies.any()
     return _scores(scorer, split, functools.partial(_mapped, split, lambda inputs: inputs.compress(varies, 1)))
 

@@ -30,7 +30,7 @@ def evolve_rates(
     rng = np.random.default_rng(seed)
 
     def losses(genes: np.ndarray) -> np.ndarray:
-        candidates = [trainer.candidate(width, seed, rates=tree.unflatten(one)) for one in genes]
+        candidates = [trainer.candidate(width, seed, rates=jax.tree.unflatten(tree, one)) for one in genes]
         trained = trainer.fit("generation", split, candidates, may_diverge=True)
         journal.write({}, drop=["generation"])
         found = [monitor.measures(one)["validation_loss"] if one.sound else np.inf for one in trained]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rbm_jax.search.tuned import TunedSearch
+from rbm_jax.search.tuned import Finish, TunedSearch
 from rbm_jax.search.tuning import Setting, Trial, Tuner
 
 _MOST_MOVES = 4
@@ -30,6 +30,10 @@ def walk_decay(tuner: Tuner, width: int, effort: float) -> list[Trial]:
 
 class LikelihoodSearch(TunedSearch):
     _turns = 0
+
+    def finish(self) -> Finish:
+        """A high rate can leave the modes' shares wrong."""
+        return Finish(least_effort=6, gentle_rate=0.4, margin=0)
 
     def _open(self, width: int) -> Trial:
         """Settles the length of training while the model is narrow, so that more of it cannot pass for width."""

@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rbm_jax.search import memory
 from rbm_jax.search.curve import Rung
@@ -18,6 +19,14 @@ _MOST_EFFORT = 8
 # A narrow or short training can miss a structure such as parity altogether, so nothing is ruled out before these.
 _PERSIST_TO_WIDTH, _PERSIST_TO_EFFORT = 128, 4
 _PERSISTENT = [(0, 0), (1, -2), (0, -4)]
+
+
+class Finish(NamedTuple):
+    """How to train the answer on all rows. A model at `gentle_rate` times its rate wins if it fits `margin` better."""
+
+    least_effort: float
+    gentle_rate: float | None
+    margin: float
 
 
 class TunedSearch:
@@ -47,6 +56,10 @@ class TunedSearch:
         )
         top = self._climb(self._open(min(_FIRST_WIDTH, self._max_width)))
         return self._descend(top.effort) if self._is_informative() else self.rungs[0].width
+
+    def finish(self) -> Finish:
+        """A restart at the full rate can throw away a rare solution, as parity's is."""
+        return Finish(0, 0.1 if self._tuner.trainer.model.supervised else None, self._question.tolerance)
 
     def _is_informative(self) -> bool:
         return self._question.is_informative(self.rungs)
@@ -129,16 +142,29 @@ class TunedSearch:
     def _descend(self, effort: float) -> int:
         """Halves the best width until that clearly costs too much, then bisects below the smallest that passed."""
         width = self._question.reaching(self.rungs) or max(self.rungs, key=lambda rung: rung.steady.mean()).width
-        visited = {width}
+        pruned_from, retried = {width: width}, set()
+
+        def prune(wide: int, narrow: int, effort: float) -> int:
+            pruned_from[narrow] = wide
+            return self.go_on(self.best(wide), narrow, effort).width
+
         while width > 1 and not self._question.clearly_fails(self._rungs[width], self.rungs):
-            width = self.go_on(self.best(width), (width + 1) // 2, effort).width
-            visited.add(width)
+            width = prune(width, (width + 1) // 2, effort)
         while True:
             width = self._question.judge(self.rungs).width
-            failed = max((one for one in visited if one < width), default=0)
-            if width - failed == 1 or (failed and not self._can_tell(width, failed)):
+            failed = max((one for one in pruned_from if one < width), default=0)
+            if failed and failed not in retried and self._may_catch_up(failed, width, pruned_from[failed]):
+                retried.add(prune(width, failed, min(2 * effort, _MOST_EFFORT) if self._lengthens else effort))
+            elif width - failed == 1 or (failed and not self._can_tell(width, failed)):
                 return width
-            visited.add(self.go_on(self.best(width), (width + failed + 1) // 2, effort).width)
+            else:
+                prune(width, (width + failed + 1) // 2, effort)
+
+    def _may_catch_up(self, failed: int, passed: int, pruned_from: int) -> bool:
+        """A narrow network needs longer than a wide one to fit the labels, and a deep cut can leave it a poor start."""
+        is_near_miss = self._lengthens and not self._question.clearly_fails(self._rungs[failed], self.rungs)
+        was_cut_deep = pruned_from - failed >= (2 if passed - failed == 1 else 4) * (passed - failed)
+        return self._tuner.trainer.model.supervised and (is_near_miss or was_cut_deep)
 
     def _can_tell(self, width: int, failed: int) -> bool:
         """Whether the widths in between could be told from both ends."""

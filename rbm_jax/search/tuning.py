@@ -56,7 +56,7 @@ class Trial:
     @functools.cached_property
     def guide(self) -> np.ndarray:
         """Returns the score's guide, which has less noise, or else the score itself."""
-        by_split = [[point.get("guide", point["examples"]) for point in split] for split in self.points]
+        by_split = [[point["guide" if "guide" in point else "examples"] for point in split] for split in self.points]
         return np.hstack(by_split, dtype=np.float64)
 
     @property

@@ -34,7 +34,7 @@ def _checksum(tree: str, buffer: np.ndarray) -> int:
 
 def _reason(error: Exception) -> str:
     code = found[1] if (found := _OS_CODE.search(str(error))) else getattr(error, "errno", None)
-    number = int(code) if str(code).isdecimal() else getattr(errno, str(code), None)
+    number = int(str(code)) if str(code).isdecimal() else getattr(errno, str(code), None)
     return os.strerror(number) if number else str(error).splitlines()[0][:200]
 
 

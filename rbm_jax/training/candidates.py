@@ -36,7 +36,7 @@ class Learnt:
         """Reads the parameters, and the state if it follows them, from the head of a list of arrays."""
         axes = hidden_axes(model, data)
         axes = axes if len(arrays) >= len(jax.tree.leaves(axes)) else (axes[0], None)
-        tree = jax.tree.structure(axes)
+        tree: Any = jax.tree.structure(axes)
         return cls(width, *padding.resize(tree.unflatten(arrays[: tree.num_leaves]), axes, width), **more)
 
 

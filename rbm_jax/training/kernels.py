@@ -119,7 +119,8 @@ def init(model: Model, seed: Any, capacity: int, width: Any, data: DataSummary, 
     """Returns an untrained member of `width` units, in arrays with room for `capacity`."""
     _check_room(width, capacity)
     fresh = _fetched(draw(model, capacity, _as(np.uint32, seed), data))
-    return assemble(model, rule, *padding.zero_padding(fresh, hidden_axes(model, data), width), width, seed, capacity)
+    params, state = padding.zero_padding(fresh, hidden_axes(model, data), width)
+    return assemble(model, rule, params, state, width, seed, capacity)
 
 
 def widen(model: Model, member: Member, width: Any, data: DataSummary) -> Member:
@@ -138,7 +139,8 @@ def take_units(model: Model, member: Member, order: Any, width: Any, data: DataS
     _check_room(width, len(order))
     axes, padded_order = hidden_axes(model, data), order[np.arange(member.capacity).clip(max=len(order) - 1)]
     taken = padding.take_units((member.params, member.state), axes, padded_order)
-    return _restarted(member, *padding.zero_padding(taken, axes, width), width)
+    params, state = padding.zero_padding(taken, axes, width)
+    return _restarted(member, params, state, width)
 
 
 def _check_room(width: Any, capacity: int) -> None:

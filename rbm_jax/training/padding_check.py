@@ -36,7 +36,7 @@ def _steps_alike(model: Model, exact: PyTree, padded: PyTree, batch: Batch) -> A
         lambda a, b: a if a.shape == b.shape else jnp.zeros_like(b).at[tuple(map(slice, a.shape))].set(a), moved, padded
     )
     steps = (
-        model.gradient(*start, batch, jnp.float32(np.arange(capacity) < _WIDTH), stream_key(0, UPDATES))
+        model.gradient(start[0], start[1], batch, jnp.float32(np.arange(capacity) < _WIDTH), stream_key(0, UPDATES))
         for start, capacity in ((moved, _WIDTH), (zeroed, _CAPACITY))
     )
     return _agree(*steps)
@@ -52,7 +52,7 @@ def can_pad(model: Model, data: DataSummary, rows: Rows) -> bool:
     weights = np.full(data.batch_size, 1 / data.batch_size, np.float32)
     batch = Batch(batch_rows.inputs(), batch_rows.targets if model.supervised else None, weights, data)
     narrow, wide = (jax.device_get(draw(model, size, np.uint32(0), data)) for size in (_WIDTH, _CAPACITY))
-    if jax.tree.structure(narrow) != jax.tree.structure(wide):
+    if len({jax.tree.structure(narrow), jax.tree.structure(wide)}) > 1:
         return False
     for a, b in zip(jax.tree.leaves(narrow), jax.tree.leaves(wide), strict=True):
         if any(m != n and (m, n) != (_WIDTH, _CAPACITY) for m, n in zip(a.shape, b.shape, strict=True)):

@@ -52,9 +52,9 @@ class Batch(struct.PyTreeNode):
         epoch's last batch have weight 0.
     """
 
-    inputs: Array
+    inputs: Any
     targets: Any
-    weights: Array
+    weights: Any
     data: DataSummary
 
 

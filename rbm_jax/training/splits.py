@@ -50,7 +50,10 @@ def summarise(rows: Rows, num_classes: int, settings: TrainSettings) -> DataSumm
             centre = np.average(rows.targets.astype(np.float64), 0, rows.weights)
             spread = np.average((rows.targets - centre) ** 2, 0, rows.weights) ** 0.5
     return DataSummary(
-        *map(np.float32, (mean, variance, centre, np.where(spread > 0, spread, 1.0))),
+        np.float32(mean),
+        np.float32(variance),
+        np.float32(centre),
+        np.float32(np.where(spread > 0, spread, 1.0)),
         num_classes,
         rows.has_classes,
         settings.rows_per_batch(len(rows)),

@@ -146,7 +146,7 @@ class Trainer:
             if stored[number] is not None:  # Another layout may have stored it at another capacity.
                 leaves, tree = jax.tree.flatten(first)
                 arrays = map(np.asarray, (*stored[number], np.int32(step), first.stream))
-                first = tree.unflatten(map(padding.fitted_into, arrays, map(np.shape, leaves)))
+                first = jax.tree.unflatten(tree, map(padding.fitted_into, arrays, map(np.shape, leaves)))
             total = np.int32(self.settings.num_steps(len(split.train)))
             return first, Hyper(np.float32(one.learning_rate), np.float32(one.weight_decay), total)
 

@@ -43,7 +43,7 @@ def _watched_batch(rows: Rows, data: DataSummary) -> Batch:
     size = max(len(sample), min(_ROUND_ROWS, _WATCHED_VALUES // rows.num_features))
     weights = np.pad(weights / weights.sum(), (0, size - len(sample))).astype(np.float32)
     sample = sample.take(np.arange(size) % len(sample))
-    return jax.device_put(Batch(sample.inputs(), sample.targets, weights, data))  # type: ignore[arg-type]
+    return jax.device_put(Batch(sample.inputs(), sample.targets, weights, data))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -51,11 +51,18 @@ def write_arff(frame, path):
     path.write_text("\n".join(lines + [",".join(map(cell, row)) for row in frame.to_numpy(object)]), "utf-8")
 
 
+def write_workbook(frame, path):
+    with pd.ExcelWriter(path) as writer:
+        frame.to_excel(writer, index=False, startrow=2, startcol=1)
+        for cell in (cell for row in writer.book.active for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"  # openpyxl takes text that starts with = for a formula.
+
+
 WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),
     "b.csv.gz": lambda frame, path: frame.to_csv(path, sep=";", na_rep="N/A"),
     "c.tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False, encoding="utf-16"),
-    "d.xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1),
+    "d.xlsx": write_workbook,
     "e.parquet": lambda frame, path: frame.set_axis(frame.index.to_numpy() ** 2).to_parquet(path),
     "f.arff": write_arff,
 }

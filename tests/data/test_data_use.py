@@ -114,12 +114,11 @@ def test_no_path_to_an_input_can_be_the_output(cli, folder, tmp_path, monkeypatc
     os.symlink("in.csv", "soft.csv")
     os.link("in.csv", "hard.csv")
     others = [f"{folder}/table.csv", f"{folder}/test.csv", f"{folder}/mlp/results.csv"]
+    workdir = f"--workdir={folder}/mlp"
     for data, output in itertools.product(
         ["~/in.csv", "soft.csv"], ["~/in.csv", "in.csv", "soft.csv", "hard.csv", *others]
     ):
-        assert "overwrite" in cli(
-            command, f"--workdir={folder}/rbm", f"--data={data}", f"--output={output}", fails=True
-        )
+        assert "overwrite" in cli(command, workdir, f"--data={data}", f"--output={output}", fails=True)
     assert (tmp_path / "in.csv").read_text() == HOLED.to_csv(index=False)
 
 
