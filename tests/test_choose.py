@@ -154,3 +154,13 @@ print(len(compiled))
 """
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert 0 < int(output.split()[-1]) <= 12
+
+
+@pytest.mark.parametrize("decay", [{}, {"weight_decay": 0.5}], ids=["tuned", "given"])
+def test_an_rbm_whose_decay_can_flatten_every_unit_keeps_features_that_predict(decay):
+    inputs = np.random.default_rng(0).normal(0.5, 0.1, (900, 4)).clip(0, 1)
+    values = inputs @ [1, 2, 3, 4]
+    given = {"test": (inputs[700:], values[700:]), "task": "regression", "max_width": 16, "validation_rows": 140}
+    result = rbm_jax.choose(inputs[:700], values[:700], **given, **decay)
+    assert result.test_score > 0.8
+    assert any("dead" in warning for warning in result.record["warnings"]) == bool(decay)

@@ -51,7 +51,7 @@ def _by_ladder(config: Config, tuner: Tuner, question: Question, whole: Split) -
     widths, rungs = ladder(config.plan.max_width), []
     growth = grow(trainer, tuner.scorer, splits, widths, seeds, widths)
     for width in widths:
-        trainer.runtime.progress.begin(f"{width} units", len(seeds) * sum(trainer.cost(s, [width]) for s in splits))
+        trainer.runtime.progress.begin(f"width {width}", len(seeds) * sum(trainer.cost(s, [width]) for s in splits))
         rungs.append(next(growth))
         report_rows(trainer.runtime, curves.rows_of(config, rungs[-2:], splits[0]), width)
         selection = curves.plateau_selection(question, rungs)
@@ -69,17 +69,29 @@ def _by_tuning(config: Config, tuner: Tuner, question: Question, whole: Split) -
         tuner, kind = likelihood.search_tuner(tuner, question.tolerance), LikelihoodSearch
     search = kind(tuner, question, config.plan.max_width, "updates" in config.tuned)
     answer = search.best(search.run())
-    learnt = _train_on_all(config, tuner, whole, answer, search.finish())
+    finish = search.finish()
+    learnt = _train_on_all(config, tuner, whole, answer, finish)
+    if finish.settling_rate and {"learning_rate", "updates"} <= set(config.tuned) and not config.plan.retrain_epochs:
+        learnt = _settled(tuner, whole, answer, learnt, finish.settling_rate)
     if question.is_informative(search.rungs) and not by_likelihood:
-        learnt = _without_idle_units(tuner, whole, learnt)
-    if learnt.width < answer.width:
-        search.go_on(answer, learnt.width, answer.effort)  # Puts that width on the curve.
+        lean = _without_idle_units(tuner, whole, learnt)
+        if lean.width < answer.width and search.holds_at(answer, lean.width):
+            learnt = lean
     rungs = search.rungs
     report_rows(tuner.trainer.runtime, curves.rows_of(config, rungs, tuner.splits[0]))
     point = devices.once(functools.partial(scorer.evaluate, learnt, whole)) | {"width": learnt.width}
     selection = curves.plateau_selection(question, rungs, learnt.width)
     selection |= {"stopped": search.levelled or selection["stopped"], "converged": search.converged}
     return rungs, Final(learnt, whole, point), selection
+
+
+def _settled(tuner: Tuner, whole: Split, answer: Trial, learnt: Learnt, share: float) -> Learnt:
+    trainer = tuner.trainer.longer(_FINAL_FACTOR).with_settings(patience=None)
+    values = tuner.values(answer.setting) | {"learning_rate": share * trainer.update.learning_rate}
+    trainer.runtime.progress.begin("settling", trainer.cost(whole, [answer.width]))
+    return trainer.fit(
+        f"settled/{answer.name}", whole, [Candidate(answer.width, tuner.seeds[0], **values, parent=learnt)]
+    )[0]
 
 
 def _without_idle_units(tuner: Tuner, whole: Split, learnt: Learnt) -> Learnt:

@@ -24,6 +24,7 @@ from rbm_jax.models import density
 from rbm_jax.settings import check_settings, setting
 from rbm_jax.training.protocol import Batch, DataSummary, Model
 
+_LEAST_SPREAD = 0.005
 _LEAST_PROBABILITY = 1e-3  # Keeps the log-odds of a constant column finite.
 _STEPS_ON_HOLES = 3
 
@@ -143,6 +144,11 @@ class RBM(Model):
         if isinstance(full, MixedParams):
             shift[full.layout.gaussians] *= np.exp(2 * full.log_scale)
         return params.replace(visible_bias=(params.visible_bias + shift).astype(np.float32)), kept
+
+    def has_collapsed(self, params: RBMParams, data: DataSummary) -> bool:
+        """Whether most units ignore the inputs. Linear features hide that: tiny weights serve as a random basis."""
+        spreads = np.sqrt(np.asarray(data.variance) @ np.square(self.export(params, data).weights))
+        return bool(np.median(spreads) < _LEAST_SPREAD)
 
     def readout(self, params: RBMParams) -> Readout:
         return Readout(params, rbm.decorrelate(params) if self.features_from == "decorrelated" else params)

@@ -32,8 +32,8 @@ class LikelihoodSearch(TunedSearch):
     _turns = 0
 
     def finish(self) -> Finish:
-        """A high rate can leave the modes' shares wrong."""
-        return Finish(least_effort=6, gentle_rate=0.4, margin=0)
+        """A high rate can leave the modes' shares wrong, and only a tiny one lets the chains keep up with the model."""
+        return Finish(least_effort=6, gentle_rate=0.4, margin=0, settling_rate=0.007)
 
     def _open(self, width: int) -> Trial:
         """Settles the length of training while the model is narrow, so that more of it cannot pass for width."""

@@ -22,11 +22,15 @@ _PERSISTENT = [(0, 0), (1, -2), (0, -4)]
 
 
 class Finish(NamedTuple):
-    """How to train the answer on all rows. A model at `gentle_rate` times its rate wins if it fits `margin` better."""
+    """How to train the answer on all rows. A model at `gentle_rate` times its rate wins if it fits `margin` better.
+
+    With `settling_rate`, the winner trains on at that share of the recipe's rate.
+    """
 
     least_effort: float
     gentle_rate: float | None
     margin: float
+    settling_rate: float | None = None
 
 
 class TunedSearch:
@@ -55,11 +59,20 @@ class TunedSearch:
             tuner.scorer, tuner.splits[0], tuner.trainer.runtime.memory, self._max_width, len(tuner.seeds)
         )
         top = self._climb(self._open(min(_FIRST_WIDTH, self._max_width)))
-        return self._descend(top.effort) if self._is_informative() else self.rungs[0].width
+        answer = self._descend(top.effort) if self._is_informative() else self.rungs[0].width
+        # A climb that ran into the limit has levelled off after all, if a pruned model then did better still.
+        best = max(self.rungs, key=lambda rung: rung.steady.mean())
+        self.levelled |= _FIRST_WIDTH <= best.width < self._max_width
+        return answer
 
     def finish(self) -> Finish:
         """A restart at the full rate can throw away a rare solution, as parity's is."""
         return Finish(0, 0.1 if self._tuner.trainer.model.supervised else None, self._question.tolerance)
+
+    def holds_at(self, answer: Trial, width: int) -> bool:
+        """Puts a narrower width on the curve. A unit that seems idle may still serve as a feature for k-NN."""
+        self.go_on(answer, width, answer.effort)
+        return self._tuner.trainer.model.supervised or not self._question.clearly_fails(self._rungs[width], self.rungs)
 
     def _is_informative(self) -> bool:
         return self._question.is_informative(self.rungs)

@@ -97,7 +97,7 @@ class Tuner:
         return pruned(self.trainer.model, split.data, learnt, width, filled_inputs(split, rows))
 
     def round(self, width: int, settings: Sequence[Setting], effort: float, parent: Trial | None) -> list[Trial]:
-        """Returns the trials that did not diverge, best first. Each starts from `parent`, pruned if need be."""
+        """Returns the trials that did not diverge or collapse, best first. Each starts from `parent`, pruned to fit."""
         lineage = repr((width, list(map(tuple, settings)), float(effort), parent and parent.name))
         name = f"round/{width}/{hashlib.sha256(lineage.encode()).hexdigest()[:12]}"
         journal = self.trainer.runtime.journal
@@ -117,7 +117,7 @@ class Tuner:
     def _train(self, name: str, width: int, settings: Sequence[Setting], effort: float, parent: Trial | None) -> Any:
         trainer, count = self.trainer.longer(effort), len(self.seeds)
         widths = [width] * len(settings) * count
-        trainer.runtime.progress.begin(f"{width} units", sum(trainer.cost(split, widths) for split in self.splits))
+        trainer.runtime.progress.begin(f"width {width}", sum(trainer.cost(split, widths) for split in self.splits))
         by_split = []
         for number, split in enumerate(self.splits):
             starts = [self.parent_for(one, split, width) for one in parent.learnt[number]] if parent else [None] * count
@@ -140,6 +140,9 @@ class Tuner:
         sound = {n: one for n, one in trained.items() if all(learnt.sound for _, learnt in itertools.chain(*one))}
         if not sound:
             raise DivergedError(f"Training diverged at width {width} at every rate tried. Lower the learning rate.")
+        if self.scorer.score.needs and (has_collapsed := getattr(trainer.model, "has_collapsed", None)):
+            data = self.splits[0].data
+            sound = {n: one for n, one in sound.items() if not has_collapsed(one[0][0][1].params, data)} or sound
         points: dict[int, list[list[Point]]] = {n: [] for n in sound}
         for number, split in enumerate(self.splits):
             scored = self.scorer.points([pair for one in sound.values() for pair in one[number]], split)
