@@ -47,7 +47,7 @@ def fixed_widths(names: tuple[str, ...] = DENSITY) -> None:
     row("data", "units", "test", "reverse", "independent", "decay")
     for name in names:
         for width in (32, 128):
-            found = rbm_jax.train(_file(name, "train"), test=_file(name, "test"), label_column="none", width=width)
+            found = rbm_jax.train(_file(name, "train"), test_data=_file(name, "test"), label_column="none", width=width)
             row(name, width, *_shown(found.record), found.rows[0]["weight_decay"])
 
 

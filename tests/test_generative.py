@@ -1,5 +1,8 @@
 """Runs that are scored by likelihood, and samples from models with several modes. Rows have 12 columns throughout."""
 
+import dataclasses
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -12,7 +15,9 @@ from rbm_jax import rbm
 from rbm_jax.maths import fidelity, independent
 from rbm_jax.maths.layout import Layout
 from rbm_jax.maths.rows import Rows
+from rbm_jax.maths.scores import Likelihood
 from rbm_jax.models import density, generative
+from rbm_jax.search.question import Question
 from rbm_jax.training.streams import stream_key
 
 KEY = stream_key(0, 0)
@@ -126,3 +131,11 @@ def test_annealing_that_is_too_short_is_never_shown_as_settled():
     result = rbm_jax.train(rows[:1000], test=rows[1000:], width=24, updates=1000, ais_steps=10)
     assert "estimates of log Z disagree at 24 units" in result.record["warnings"][-1]
     assert "that figure is not settled" in " ".join(str(result).split()) and not result.record["log_z"]["settled"]
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(100, 0.5), (20, 0.2), (1, 0.1)])
+def test_the_default_tolerance_narrows_to_a_hundredth_of_the_gain_over_independent_columns(gain, expected):
+    question = Question(Likelihood(), 0.5, narrows=True, trivial=np.full(10, -100.0))
+    rungs = [SimpleNamespace(score=-100.0), SimpleNamespace(score=gain - 100.0)]
+    assert question.tolerance_for(rungs) == pytest.approx(expected)
+    assert dataclasses.replace(question, narrows=False).tolerance_for(rungs) == 0.5

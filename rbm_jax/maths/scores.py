@@ -94,8 +94,8 @@ class Score:
         """Returns the default for how far below the plateau an answer may score."""
         return _HALF_A_POINT
 
-    def tolerance_at(self, tolerance: float, plateau: float) -> float:
-        """Narrows that default once the plateau is known."""
+    def tolerance_at(self, tolerance: float, plateau: float, trivial: float) -> float:
+        """Narrows that default once the plateau and the trivial score are known."""
         return tolerance
 
     def least_noise(self, num_rows: int) -> float:
@@ -195,7 +195,7 @@ class R2(Score):
     def chance(self, num_classes: int) -> float | None:
         return 0.0
 
-    def tolerance_at(self, tolerance: float, plateau: float) -> float:
+    def tolerance_at(self, tolerance: float, plateau: float, trivial: float) -> float:
         """Near a perfect fit, half a point is several times the error that is left."""
         return float(np.clip((1 - plateau) / 4, tolerance / 5, tolerance))
 
@@ -223,6 +223,10 @@ class Likelihood(Score):
 
     def tolerance(self, train: Rows) -> float:
         return _HALF_A_POINT * max(1.0, independent.entropy(train))
+
+    def tolerance_at(self, tolerance: float, plateau: float, trivial: float) -> float:
+        """Where rows are mostly noise, a share of their entropy is much of all that hidden units can gain."""
+        return float(np.clip((plateau - trivial) / 100, tolerance / 5, tolerance))
 
 
 class Reconstruction(Score):

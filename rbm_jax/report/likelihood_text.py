@@ -28,7 +28,7 @@ def sentences(record: dict[str, Any]) -> list[str]:
     if samples := record.get("samples"):
         rows, pairs = f"{samples['compared_with']} rows", samples["pair_correlation"]
         found.append(
-            f"In {samples['count']:,} samples, every frequency or mean is within "
+            f"In {samples['count']:,} samples, every frequency or scaled mean is within "
             f"{samples['largest_frequency_gap']:.3f} of the {rows}'"
             + ("." if pairs is None else f", and the pairs' covariances correlate with theirs at {pairs:.2f}.")
         )

@@ -40,8 +40,9 @@ class Question:
         return cls(score, tolerance, target, narrows, trivial, np.hstack(groups) if groups else None)
 
     def tolerance_for(self, rungs: Sequence[Rung]) -> float:
-        best = max(rung.score for rung in rungs)
-        return self.score.tolerance_at(self.tolerance, best) if self.narrows else self.tolerance
+        if not self.narrows or self.trivial is None:
+            return self.tolerance
+        return self.score.tolerance_at(self.tolerance, max(rung.score for rung in rungs), float(self.trivial.mean()))
 
     def noise(self, one: np.ndarray, other: np.ndarray) -> float:
         """Returns the standard error of the difference of two models' scores, each (seeds, rows)."""
