@@ -20,6 +20,8 @@ from rbm_jax.errors import Error
 
 _ROWS_FOR_THREADS = 50_000
 
+_NO_NUMBER = {"-", "."}  # Beside words, such as +, these are classes.
+
 
 def read_table(grid: Grid, options: DataOptions, *, legacy: bool = False) -> Source:
     """Reads a training table."""
@@ -132,6 +134,9 @@ def _class_names(grid: Grid, column: int, options: DataOptions, legacy: bool) ->
     codes, written = kinds.distinct_cells(grid, column)
     names = [cells.composed(name) if legacy else cells.clean(name) for name in written]
     holes = set() if legacy else cells.missing_words(names, options.missing)
+    others = set(names) - holes - _NO_NUMBER
+    if not legacy and len(others) > 1 and all(map(cells.is_number, others)):
+        holes |= _NO_NUMBER
     present = {position: name for position, name in enumerate(names) if cells.level_name(name) not in holes}
     are_numbers = all(map(cells.is_number, present.values()))
 

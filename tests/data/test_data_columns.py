@@ -152,6 +152,12 @@ def test_rows_without_a_label_are_left_out_and_counted(read, task):
         assert from_arrays(NORMAL[:4], labels, MLP, task=task).train.index.tolist() == [0, 2, 3]
 
 
+def test_a_dash_or_a_full_stop_is_no_label_among_numbers_and_a_class_among_words(read):
+    assert read({"label": ["0", "1", "-", "."]}).schema.classes == ("0", "1")
+    assert read({"label": ["+", "-"]}).schema.classes == ("+", "-")
+    assert read({"label": ["1", "-"]}).schema.classes == ("-", "1")
+
+
 def test_labels_that_look_alike_are_one_class_and_codes_stay_apart(read):
     assert read({"label": ["a", "a\u00a0", "b c", "b\u00a0c"]}).schema.classes == ("a", "b c")
     assert read({"label": ["1E2", "100"]}).schema.classes == ("100", "1E2")
