@@ -164,3 +164,8 @@ def test_an_rbm_whose_decay_can_flatten_every_unit_keeps_features_that_predict(d
     result = rbm_jax.choose(inputs[:700], values[:700], **given, **decay)
     assert result.test_score > 0.8
     assert any("dead" in warning for warning in result.record["warnings"]) == bool(decay)
+
+
+def test_a_perfect_test_score_has_the_error_of_one_miss():
+    result = rbm_jax.train(INPUTS, LABELS, test=patterns(40, noise=0), model="mlp", width=8, updates=300)
+    assert (result.test_score, result.record["test_error"]) == (1, 1 / 40)

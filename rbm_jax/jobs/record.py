@@ -74,7 +74,9 @@ def conclude(config: Config, datasets: Sequence[Dataset], runtime: Runtime, foun
         record |= {"selected_width": final.learnt.width, "test_score": None, "test_error": None}
         if test := test_point(found.scorer, dataset, final):
             examples = np.asarray(test["examples"], float)[None]
-            record |= {"test_score": float(examples.mean()), "test_error": curves.error_of(examples, [test])}
+            # A perfect score on few rows is as uncertain as one with a single miss.
+            error = max(curves.error_of(examples, [test]), config.score.least_noise(examples.size) / 2)
+            record |= {"test_score": float(examples.mean()), "test_error": error}
         if config.score.name == "likelihood":
             decay = found.rungs[0].setting.get("weight_decay") if config.command == "train" else None
             record |= likelihood.entries(dataset, runtime, final, test, decay, found.more.get("selection"))

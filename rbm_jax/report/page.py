@@ -15,8 +15,9 @@ h1 { margin-bottom: 0; } h2 { margin-top: 2rem; font-size: 1.2rem; }
 .answer { background: #eef6fc; border-color: #0072b2; } .warning { background: #fff4e5; border-color: #d55e00; }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 1rem; }
 figure { margin: 1rem 0; } img { max-width: 100%; } .scroll { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #d8dee4; white-space: nowrap; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .9rem; }
+th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #d8dee4; }
+th { vertical-align: bottom; } td { white-space: nowrap; }
 .selected { background: #eef6fc; }
 pre { background: #f6f8fa; padding: 1rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 """
