@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -114,6 +115,12 @@ def command(*arguments: str, cold: bool = False, checkout: str | None = None) ->
         if process.returncode:
             raise RuntimeError(process.stderr)
         return {"seconds": time.perf_counter() - start} | json.loads(Path(folder, "run/results.json").read_text())
+
+
+def peak_gb() -> float:
+    """Reads this process's own peak. getrusage's would include its parent's at the fork."""
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024 / 1e9
 
 
 def row(*cells: Any) -> None:

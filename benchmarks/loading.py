@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import multiprocessing
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.common import row
+from benchmarks.common import peak_gb, row
 from rbm_jax.data.load import load
 from rbm_jax.data.options import DataOptions
 from rbm_jax.maths.layout import Needs
@@ -54,10 +53,9 @@ def _measure(reader: str, path: Path) -> tuple[float, float, float]:
         return pd.read_csv(file) if reader == "pandas" else load(DataOptions(data=str(file)), Needs())
 
     read(small)  # Imports are not timed.
-    before, start, cpu = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter(), time.process_time()
+    before, start, cpu = peak_gb(), time.perf_counter(), time.process_time()
     read(path)
-    memory = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6
-    return time.perf_counter() - start, time.process_time() - cpu, memory
+    return time.perf_counter() - start, time.process_time() - cpu, peak_gb() - before
 
 
 def against_pandas() -> None:
@@ -70,5 +68,6 @@ def against_pandas() -> None:
         for kind, rows, columns in _CASES:
             pool.submit(_write, path, kind, rows, columns).result()
             readers = ["ours", "pandas"][: 1 + (rows == 1_000_000)]
-            figures = [figure for reader in readers for figure in pool.submit(_measure, reader, path).result()]
+            rounds = [[pool.submit(_measure, reader, path).result() for reader in readers] for _ in range(3)]
+            figures = np.median(rounds, 0).ravel()
             row(kind, rows, columns, round(path.stat().st_size / 1e6), *figures)

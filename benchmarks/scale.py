@@ -5,15 +5,13 @@ import contextlib
 import dataclasses
 import io
 import multiprocessing
-import re
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.common import WIDTHS, dataset, epoch, row, seconds
+from benchmarks.common import WIDTHS, dataset, epoch, peak_gb, row, seconds
 from rbm_jax.commands.main import execute
 from rbm_jax.maths.rows import Rows
 
@@ -24,25 +22,19 @@ def _measure(copies: int, num_seeds: int) -> tuple[float, float]:
     rows = Rows(table, np.arange(len(table)), np.zeros(len(table), np.int32), scaling=data.train.scaling)
     run = epoch(dataclasses.replace(data, train=rows), num_seeds)
     run()  # Compiles.
-    return seconds(run), _peak_gb()
+    return seconds(run), peak_gb()
 
 
 def _whole_sweep() -> float:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         if execute(["sweep", "--data=mnist", f"--workdir={folder}"]):
             raise RuntimeError("The sweep failed.")
-    return _peak_gb()
+    return peak_gb()
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: int) -> Any:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
-
-
-def _peak_gb() -> float:
-    """Reads this process's own peak. getrusage's would include its parent's at the fork."""
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024 / 1e9
 
 
 def tenfold() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 # Among numbers, in any case.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", "-", "."})
+HOLES = sorted({*MISSING, *map(str.upper, MISSING), "None"})  # Their usual spellings.
 # Among words, where None, Na and a dash may be levels.
 _MISSING_WORDS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})
 TRUTH = {"true": "1", "false": "0"}

@@ -4,14 +4,15 @@ import collections
 import csv
 import itertools
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rbm_jax.data import limits
-from rbm_jax.data.cells import composed, is_number
-from rbm_jax.data.grid import Grid, named_grid, trimmed
+from rbm_jax.data.cells import HOLES, composed, is_number
+from rbm_jax.data.grid import Grid, named_grid, row_of, trimmed
 from rbm_jax.data.header import column_names, find_header, is_comment, refuse_other_rows
 from rbm_jax.data.options import DELIMITERS, DataOptions
 from rbm_jax.data.records import Record, as_columns, parse, records, refuse_stray_quotes
@@ -19,6 +20,8 @@ from rbm_jax.data.schema import Schema
 from rbm_jax.errors import Error
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 21
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_FRACTION = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{3}$)-?[0-9]+\.0*[1-9].*")
 
 
 def read_delimited(text: bytes, origin: str, options: DataOptions, known: Schema | None, keep_empty_rows: bool) -> Grid:
@@ -32,7 +35,8 @@ def read_delimited(text: bytes, origin: str, options: DataOptions, known: Schema
         fits = {name: _fit(text, DELIMITERS[name]) for name in DELIMITERS}
         name = max(fits, key=fits.__getitem__) if max(fits.values()) >= 0 else "comma"
     mark = DELIMITERS[name].encode()
-    if mark == b" " or (b'"' in text and mark + b' "' in text):  # Arrow takes every space as part of a cell.
+    # Arrow takes every space as part of a cell. Often only the names are quoted, so the search can end early.
+    if mark == b" " or text.find(mark + b' "', 0, text.rfind(b'"') + 1) >= 0:
         text = re.sub(rb'(?<![^\r\n%b])(?: *((?:"[^"]*")+)| +)|(?<! ) ++(?![^\r\n])' % mark, rb"\1", text)
     try:
         return _grid(text, name, origin, options, known, keep_empty_rows)
@@ -45,13 +49,17 @@ def _grid(text: bytes, name: str, origin: str, options: DataOptions, known: Sche
     top = _top(text, separator) or list(itertools.islice(records(text, separator), int(keep_empty)))
     if not top:
         raise Error(f"{origin} is empty.")
-    width, num_lines = _usual_width(top), text.count(b"\n") or text.count(b"\r")
+    width, num_lines = _usual_width(top), _count(text, "\n") or _count(text, "\r")
     limits.check_table(num_lines, width, origin)
     header = find_header(top, width, options.header, origin, known)
     start = header.number if header else 0
     width = _usual_width([r for r in top if r.number > start and not is_comment(r.cells, width)] or top)
+    # A level keeps its spelling, so that 1.50 is not 1.5.
+    may_convert = not (options.categorical_columns or options.decimal == "comma" or (known and known.scaling.levels))
+    measured = _measured_columns([r.cells for r in top if r.number > start and len(r.cells) == width and may_convert])
     try:
-        columns, numbers, odd = parse(text, separator, width, start)
+        # The first stays text, as the proof of the decimal mark.
+        columns, numbers, odd = parse(text, separator, width, start, itertools.islice(measured, 1, None))
     except pa.ArrowInvalid:
         refuse_stray_quotes(text, separator, width, origin)
         raise
@@ -105,6 +113,20 @@ def _grid(text: bytes, name: str, origin: str, options: DataOptions, known: Sche
     return grid
 
 
+def _measured_columns(rows: list[list[str]]) -> Iterator[int]:
+    """Yields the columns whose cells are plain numbers, some with a fraction after what must be a decimal point."""
+    for column, cells in enumerate(zip(*rows[:50], strict=True)):
+        written = [cell for cell in cells if cell not in HOLES]
+        if all(map(_PLAIN.fullmatch, written)) and any(map(_FRACTION.fullmatch, written)):
+            yield column
+
+
+def _count(text: bytes, character: str) -> int:
+    """Three times as fast as bytes.count."""
+    blocks = np.array_split(np.frombuffer(text, np.uint8), 1 + (len(text) >> 18))
+    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+
+
 def _top(text: bytes, separator: str) -> list[Record]:
     top, size = [], 0
     for record in itertools.islice((r for r in records(text, separator) if any(r.cells)), _SAMPLE_ROWS):
@@ -138,7 +160,7 @@ def _kept_rows(columns: list[pa.Array], keep_empty: bool) -> np.ndarray:
     """Returns the positions of the rows that are neither comments nor blank."""
     first = trimmed(columns[0])
     marked = np.flatnonzero(pc.starts_with(first, "# ")).tolist()
-    comments = [row for row in marked if is_comment([(c[row].as_py() or "").strip() for c in columns], len(columns))]
+    comments = [row for row in marked if is_comment(row_of(columns, row), len(columns))]
     blank = np.flatnonzero(pc.equal(first, ""))[: 0 if keep_empty else None]
     for column in columns[1:]:
         if not len(blank):

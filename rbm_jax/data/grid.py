@@ -12,6 +12,8 @@ from rbm_jax.data import limits
 from rbm_jax.data.source import quoted
 from rbm_jax.errors import Error
 
+_ROWS_A_LOOK_UP = 2000
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Grid:
@@ -43,7 +45,10 @@ class Grid:
         return f"{self.origin}, {self.locate(row)}, column {quoted([self.names[column]])}"
 
     def text(self, column: int, rows: np.ndarray | None = None) -> pa.Array | pa.ChunkedArray:
-        return trimmed(self.columns[column] if rows is None else self.columns[column].take(rows))
+        cells = self.columns[column]
+        if rows is not None and len(cells) > _ROWS_A_LOOK_UP * len(rows):  # `take` would first join all the chunks.
+            return trimmed(pa.array([cells[row] for row in rows], cells.type))
+        return trimmed(cells if rows is None else cells.take(rows))
 
     def distinct(self, column: int) -> tuple[pa.Array, np.ndarray]:
         """Returns a column's distinct cells, and each row's position among them."""
@@ -73,6 +78,10 @@ class Grid:
 def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Returns cells as text without surrounding spaces, and "" for a null."""
     return pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+
+
+def row_of(columns: Sequence[pa.Array], row: int) -> list[str]:
+    return [str(cell).strip() if (cell := column[row]).is_valid else "" for column in columns]
 
 
 def named_grid(origin: str, columns: Sequence[pa.Array], names: Sequence[str] | None, **fields: object) -> Grid:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rbm_jax.data.cells import MISSING, clean, is_number, is_text, unguarded
-from rbm_jax.data.grid import Grid
+from rbm_jax.data.grid import Grid, row_of
 from rbm_jax.data.records import Record
 from rbm_jax.data.schema import Schema
 from rbm_jax.data.source import quoted
@@ -87,9 +87,7 @@ def refuse_other_rows(grid: Grid, has_header: bool) -> None:
     """Refuses a row of units under the header, and a closing row of totals."""
     if len(grid) < 2:
         return
-    first, second, last = (
-        [(column[row].as_py() or "").strip() for column in grid.columns[:1000]] for row in (0, 1, -1)
-    )
+    first, second, last = (row_of(grid.columns[:1000], row) for row in (0, 1, -1))
     words = [cell for cell, below in zip(first, second, strict=True) if is_text(cell) and is_number(below)]
     if has_header and len(words) > 1 and not any(map(is_number, first)):
         raise Error(f"{grid.origin}, {grid.locate(0)} holds units or a second row of names. Keep one header row.")

@@ -16,7 +16,6 @@ from rbm_jax.data.source import LARGEST_VALUE, quoted
 from rbm_jax.errors import Error
 
 WITH_UNITS = "numbers with units, which must be removed to use them"
-_HOLES = sorted({*cells.MISSING, *map(str.upper, cells.MISSING), "None"})
 _FEW_LEVELS = 20
 _SHARE_OF_TYPOS = 0.05
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?:\d\d(:[\d.]+)?)([T ].*)?"
@@ -36,7 +35,7 @@ def plain_numbers(grid: Grid, column: int, missing: Collection[str]) -> np.ndarr
     written = grid.columns[column]
 
     def holed(text: pa.Array) -> pa.Array:
-        return pc.if_else(pc.is_in(text, pa.array([*_HOLES, *missing], text.type)), None, text)
+        return pc.if_else(pc.is_in(text, pa.array([*cells.HOLES, *missing], text.type)), None, text)
 
     for tidy in (lambda text: text, holed, lambda text: holed(trimmed(text))):  # The cheapest first.
         with contextlib.suppress(pa.ArrowInvalid):

@@ -2,17 +2,20 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from rbm_jax.data.cells import HOLES
 from rbm_jax.errors import Error
 
+_LARGE_BYTES = 1 << 23
 _MOST_ARROW_COLUMNS = 10_000  # Arrow's reader takes about 10 kB for each column.
 _BLOCK_BYTES_A_COLUMN = 1 << 13  # Small blocks stay in the cache, and parse twice as fast.
 
@@ -40,9 +43,19 @@ def records(text: bytes, separator: str) -> Iterator[Record]:
 
 
 def parse(
-    text: bytes, separator: str, width: int, start: int
+    text: bytes, separator: str, width: int, start: int, measured: Iterable[int]
 ) -> tuple[list[pa.Array], np.ndarray, dict[int, list[str]]]:
-    """Returns the columns of the rows after `start` that have `width` cells, their numbers, and the other rows."""
+    """Returns the columns of the rows after `start` that have `width` cells, their numbers, and the other rows.
+
+    In a large file, the `measured` columns come as numbers if they can, which is twice as fast as by way of text.
+    """
+    read = functools.partial(_read_with_arrow, text, separator, width)
+    if width <= _MOST_ARROW_COLUMNS and len(text) > _LARGE_BYTES:
+        first = next(itertools.islice(records(text, separator), start, None), None)
+        for numeric in dict.fromkeys([tuple(measured), ()]) if first else ():
+            with contextlib.suppress(pa.ArrowInvalid):  # Threads cannot number the uneven rows.
+                columns = read(numeric, first.line - 1, None)  # type: ignore[union-attr]
+                return columns, start + 1 + np.arange(len(columns[0])), {}
     odd: dict[int, list[str]] = {}
 
     def set_aside(number: int, cells: list[str]) -> str:
@@ -53,28 +66,25 @@ def parse(
         rows = (r.cells for r in records(text, separator) if len(r.cells) == width or not set_aside(r.number, r.cells))
         columns = as_columns(rows, width)
     else:
-        columns = _read_with_arrow(text, separator, width, set_aside)
+        columns = read((), 0, lambda r: set_aside(r.number, next(records(r.text[:100_000].encode(), separator)).cells))
     numbers = np.delete(np.arange(1, len(columns[0]) + len(odd) + 1), np.array(list(odd), int) - 1)
     above = int(np.sum(numbers <= start))
     return [c[above:] for c in columns], numbers[above:], {n: cells for n, cells in odd.items() if n > start}
 
 
-def _read_with_arrow(text: bytes, separator: str, width: int, set_aside: Callable[[int, list[str]], str]) -> list[Any]:
+def _read_with_arrow(
+    text: bytes, separator: str, width: int, numeric: Collection[int], skipped_lines: int, on_uneven: Any
+) -> list[Any]:
     names, block = list(map(str, range(width))), max(1 << 20, _BLOCK_BYTES_A_COLUMN * width)
-    as_text = {"column_types": dict.fromkeys(names, pa.string()), "null_values": [""], "strings_can_be_null": True}
-
-    def read(handler: Any) -> list[Any]:
-        return arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(column_names=names, use_threads=handler is None, block_size=block),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=handler),
-            arrow_csv.ConvertOptions(check_utf8=False, **as_text),
-        ).columns
-
-    if len(text) > 8 * block:
-        with contextlib.suppress(pa.ArrowInvalid):  # Threads cannot number the uneven rows.
-            return read(None)
-    return read(lambda row: set_aside(row.number, next(records(row.text[:100_000].encode(), separator)).cells))
+    types = dict.fromkeys(names, pa.string()) | {names[column]: pa.float64() for column in numeric}
+    # A line break in a cell matters only where it could be taken for the end of a block.
+    may_span_blocks = text.find(b'"', block // 2) >= 0
+    return arrow_csv.read_csv(
+        pa.BufferReader(text),
+        arrow_csv.ReadOptions(use_threads=not on_uneven, block_size=block, skip_rows=skipped_lines, column_names=names),
+        arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=may_span_blocks, invalid_row_handler=on_uneven),
+        arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=HOLES),
+    ).columns
 
 
 def as_columns(rows: Iterable[list[str]], width: int) -> list[pa.Array]:

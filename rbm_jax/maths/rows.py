@@ -10,6 +10,7 @@ from flax import struct
 from rbm_jax.maths.layout import Layout
 
 CHUNK_VALUES = 1 << 22
+_CACHED_VALUES = 1 << 17
 
 
 class Scaling(struct.PyTreeNode):
@@ -94,7 +95,7 @@ class Rows:
     def raw_range(self) -> np.ndarray:
         """Returns each column's least and greatest raw value, (2, columns), or NaN if it has none."""
         extremes = np.full((2, self.table.shape[1]), np.nan)
-        for raw in map(Rows.raw, self.chunks()):
+        for raw in self._cached_parts():
             extremes = np.stack([np.fmin(extremes[0], np.fmin.reduce(raw)), np.fmax(extremes[1], np.fmax.reduce(raw))])
         return extremes
 
@@ -102,9 +103,13 @@ class Rows:
         """Returns the number of missing cells in each column."""
         counts = np.zeros(self.table.shape[1], int)
         if self.table.dtype.kind == "f" and np.isnan(self.table.min()):
-            for chunk in self.chunks():
-                counts += np.isnan(chunk.raw()).sum(0)
+            for raw in self._cached_parts():
+                counts += np.isnan(raw).sum(0)
         return counts
+
+    def _cached_parts(self) -> Iterator[np.ndarray]:
+        """Yields the raw values in parts that stay in a CPU's cache."""
+        return map(Rows.raw, self.chunks(max(_CACHED_VALUES, 64 * self.num_features)))
 
     def inputs(self) -> np.ndarray:
         return self.scaling(self.raw())
@@ -114,8 +119,8 @@ class Rows:
         parts = (chunk.inputs()[:, :count] for chunk in self.chunks())
         return not any(((part > 0) & (part < 1)).any() for part in parts)
 
-    def chunks(self) -> Iterator["Rows"]:
+    def chunks(self, most_values: int | None = None) -> Iterator["Rows"]:
         """Yields consecutive parts that are small enough to hold as floats."""
-        size = max(1, CHUNK_VALUES // self.num_features)
+        size = max(1, (most_values or CHUNK_VALUES) // self.num_features)
         for start in range(0, len(self), size):
             yield self.take(slice(start, start + size))

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 
+from rbm_jax.data import records
 from rbm_jax.data.load import load, load_new_rows
 from rbm_jax.data.options import DataOptions
 from rbm_jax.errors import Error
@@ -65,6 +66,12 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(autouse=True, params=["small", "large"])
+def either_reader(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(records, "_LARGE_BYTES", 0)
+
+
 @pytest.fixture
 def write(tmp_path):
     def write_file(content, name="my tablé.csv"):
@@ -98,6 +105,18 @@ def test_variant_reads_as_the_clean_file(read, read_new, name):
     assert (data.fingerprint() == clean.fingerprint()) == has_same_names
     assert data.feature_sum() == clean.feature_sum() == pytest.approx(math.fsum(VALUES.flat))
     np.testing.assert_array_equal(read_new(VARIANTS[name], trained_on=VARIANTS[name]), VALUES)
+
+
+@pytest.mark.parametrize("broken_row", [5, 55_000])
+def test_a_file_of_several_blocks_keeps_its_holes_line_breaks_and_line_numbers(read, broken_row):
+    values = np.random.default_rng(1).normal(size=(60_000, 3))
+    values[50_000, 1] = np.nan
+    table = pd.DataFrame(values, columns=["a", "b", "c"]).assign(label=["x", "y"] * 30_000, note="")
+    table.loc[broken_row, "note"] = "two\nlines"
+    text = "A title\r\n\r\n" + table.to_csv(index=False, na_rep="NA", lineterminator="\r\n")
+    np.testing.assert_array_equal(read(text, drop_columns=("note",)).train.table, values)
+    with pytest.raises(Error, match=r"line 59005 .*column 'c'.*'1O' is not a number"):
+        read(text.replace(str(values[59_000, 2]), "1O"), drop_columns=("note",))
 
 
 def test_notes_say_how_the_file_was_understood(read):
