@@ -55,6 +55,6 @@ def side_by_side() -> None:
             for name, case in _SWEEPS.items():
                 model, recipe = case.split()
                 _compare(name, functools.partial(released, case), epoch(dataset(), model=model, recipe=recipe), 7)
-        for data, num_rounds in (("digits", 3), ("mnist", 1)):
+        for data, num_rounds in (("digits", 5), ("mnist", 2)):
             choose = functools.partial(command, "choose", f"--data={data}", cold=True)
             _compare(f"choose on {data}", functools.partial(choose, checkout=checkout), choose, num_rounds)

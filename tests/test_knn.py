@@ -46,6 +46,14 @@ def test_tight_clusters_that_centring_cannot_help_are_exact(wrap):
     np.testing.assert_array_equal(wrap(knn.nearest_neighbours)(known, asked)[:, 0], cdist(asked, known).argmin(1))
 
 
+def test_a_small_search_is_exact_among_ties_and_far_clusters():
+    tied = [(cloud(n, n, 6) > 0) * 0.1 for n in SIZES[0]]
+    clustered = [cloud(n, n) * 1e-6 + np.where(np.arange(n) % 2, 1e4, -1e4)[:, None] for n in SIZES[0]]
+    for known, asked in tied, clustered:
+        expected = cdist(asked, known, "sqeuclidean").argmin(1)
+        np.testing.assert_array_equal(knn.nearest_neighbours(known, asked)[:, 0], expected)
+
+
 def test_a_callers_float64_context_reaches_the_search():
     known, asked = (1 + 1e-7 * cloud(n, n).astype(np.float64) for n in SIZES[1])
     with jax.enable_x64(True):

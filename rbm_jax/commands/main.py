@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns a user's mistake into a short message."""
 
 import difflib
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -98,7 +99,11 @@ def execute(arguments: Sequence[str]) -> int:
 def main(command: str | None = None) -> None:
     """Runs `command`, or the one that the command line names, and exits."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # The imports leave many lasting objects, which each full collection would walk again, as would the exit.
+    gc.freeze()
+    gc.set_threshold(50_000)
     status = execute([command, *sys.argv[1:]] if command else sys.argv[1:])
+    gc.freeze()
     if status > 128:
         # All is saved, so do not wait for work that is still running on a device.
         sys.stdout.flush()

@@ -2,9 +2,11 @@
 
 import dataclasses
 import hashlib
+import importlib.util
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,10 +73,10 @@ def user_cache() -> Path:
 
 
 def read_digits() -> Source:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    part = array_part("digits", digits.images.astype(np.uint8), digits.target)
+    """Opens scikit-learn's file itself, since importing scikit-learn takes a second."""
+    package: Any = importlib.util.find_spec("sklearn")
+    table = np.loadtxt(Path(package.origin).parent / "datasets/data/digits.csv.gz", int, delimiter=",")
+    part = array_part("digits", table[:, :-1].reshape(-1, 8, 8).astype(np.uint8), table[:, -1])
     return Source(part, notes=("Read scikit-learn's handwritten digits of 8 by 8 pixels.",))
 
 

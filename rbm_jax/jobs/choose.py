@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.jobs import curves, likelihood, parts
 from rbm_jax.jobs.comparison import Comparison
@@ -25,6 +27,8 @@ from rbm_jax.training.splits import Split
 # With fewer validation rows than this, further folds of the training rows take their turn.
 _LEAST_VALIDATION_ROWS = {"ladder": 2000, "tuned": 3000}
 _FINAL_FACTOR = 3
+# In rows x features. Below this, padding narrow models to the first width costs less than compiling for them.
+_BRIEF_WORK, _UNIT_OVERHEAD = 5e7, 64
 
 Answer = tuple[list[Rung], Final, dict[str, Any]]
 
@@ -36,8 +40,12 @@ def run(config: Config, dataset: Dataset, runtime: Runtime) -> Findings:
         least_rows = min(least_rows, likelihood.validation_rows(dataset))
     splits = parts.validation_splits(config, dataset, least_rows)
     whole, question = parts.whole_split(config, dataset), parts.question_for(config, dataset, splits)
-    trainer, scorer = parts.trainer_and_scorer(config, whole, runtime, coarse_capacity_for)
-    with Comparison(scorer, runtime, splits, whole) as comparison:
+    work = sum(config.training.num_steps(len(one.train)) * one.data.batch_size for one in splits) * len(config.seeds)
+    is_brief = work * (whole.data.num_features + _UNIT_OVERHEAD) < _BRIEF_WORK
+    capacity_for = functools.partial(coarse_capacity_for, least=32 if is_brief else 1)
+    trainer, scorer = parts.trainer_and_scorer(config, whole, runtime, capacity_for)
+    # After each of the host's small products, BLAS's idle threads would spin on the cores that train.
+    with threadpool_limits(1, "blas"), Comparison(scorer, runtime, splits, whole) as comparison:
         rungs, final, selection = search(
             config, Tuner(trainer, scorer, splits, config.seeds, config.tuned), question, whole
         )

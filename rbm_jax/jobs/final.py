@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+import numpy as np
+
 from rbm_jax.data.dataset import Dataset
 from rbm_jax.maths.rbm import RBMParams
 from rbm_jax.maths.unit_health import idle_units
@@ -69,8 +71,8 @@ def trained_model(scorer: Scorer, dataset: Dataset, final: Final) -> TrainedMode
     model, train, references = scorer.model, dataset.train, None
     params, known = model.export(final.learnt.params, final.split.data), train.at_most(scorer.max_references)
     if known.targets is not None and not model.supervised:
-        features = scorer.feed.map(Method(model, "outputs"), model.readout(params), known)
-        references = References(features, known.targets, scorer.neighbours)
+        features = scorer.probe(final.learnt, final.split).features(known)
+        references = References(np.ascontiguousarray(features), known.targets, scorer.neighbours)
     if train.layout is None or not isinstance(params, RBMParams):
         return TrainedModel(params, final.learnt.width, model, dataset.schema, False, references)
     is_binary, known_of = train.is_binary(train.layout.bernoulli), survey(params, train, final.point.get("likelihood"))

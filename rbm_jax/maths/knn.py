@@ -23,7 +23,7 @@ _TILE = 32
 _RECHECKED_AT_ONCE = 16
 _THREADS = 4
 _DIRECT_WORK = 1 << 26  # Below this many differences, the products do not repay their compile time.
-_HOST_DISTANCES = 1 << 20
+_HOST_DISTANCES = 1 << 17
 
 Distances = Callable[[Array], Array]
 
@@ -92,13 +92,33 @@ def _search_on_host(references: np.ndarray, queries: np.ndarray, k: int) -> np.n
     """A small search is over before it would have compiled."""
     from scipy.spatial.distance import cdist
 
-    found = np.empty((len(queries), k), np.int32)
+    found, left = np.empty((len(queries), k), np.int32), np.arange(len(queries))
+    if k == 1:
+        found[:, 0], is_clear = _nearest_by_products(references, queries)
+        left = left[~is_clear]
     block = max(1, _HOST_DISTANCES // len(references))
-    for start in range(0, len(queries), block):
-        distances = cdist(queries[start : start + block], references, "sqeuclidean")
-        nearest = distances.argmin(1)[:, None] if k == 1 else np.argsort(distances, 1, kind="stable")[:, :k]
-        found[start : start + block] = nearest
+    for rows in np.split(left, range(block, len(left), block)):
+        distances = cdist(queries[rows], references, "sqeuclidean")
+        found[rows] = distances.argmin(1)[:, None] if k == 1 else np.argsort(distances, 1, kind="stable")[:, :k]
     return found
+
+
+def _nearest_by_products(references: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each query's nearest reference, and whether its lead is more than rounding could explain."""
+    known, asked = (np.subtract(rows, references[0], dtype=np.float64) for rows in (references, queries))
+    norms = (known**2).sum(1)
+    rounding = 8 * (known.shape[1] + 2) * np.finfo(np.float64).eps * (norms.max() + (asked**2).sum(1))
+    known, asked = np.c_[-2 * known, norms].T, np.c_[asked, np.ones(len(asked))]
+    nearest, lead = np.empty(len(asked), np.int32), np.empty(len(asked))
+    block = max(1, _HOST_DISTANCES // len(references))
+    for start in range(0, len(asked), block):
+        part = slice(start, start + block)
+        distances = asked[part] @ known
+        nearest[part] = distances.argmin(1)
+        best = np.arange(len(distances)), nearest[part]
+        least, distances[best] = distances[best], np.inf
+        lead[part] = distances.min(1) - least
+    return nearest, lead > rounding
 
 
 def _head(found: Any, count: int) -> Any:

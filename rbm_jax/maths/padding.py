@@ -32,9 +32,9 @@ def capacity_for(width: int) -> int:
     return power * 3 // 4 if power > MIN_CAPACITY and width <= power * 3 // 4 else power
 
 
-def coarse_capacity_for(width: int) -> int:
+def coarse_capacity_for(width: int, least: int = 1) -> int:
     """Skips 24, 48 and 96. In a short training, a compilation costs more than that padding."""
-    return {24: 32, 48: 64, 96: 128}.get(capacity := capacity_for(width), capacity)
+    return {24: 32, 48: 64, 96: 128}.get(capacity := capacity_for(max(width, least)), capacity)
 
 
 def _numpy_for(*values: Any) -> Any:

@@ -214,12 +214,13 @@ def decorrelate(params: RBMParams) -> RBMParams:
     A power of -1/2 would count each once. Stopping short of it keeps some of the RBM's own emphasis,
     and scored better on validation data.
     """
-    weights = np.asarray(params.weights, np.float64)
-    _, strengths, directions = np.linalg.svd(weights, full_matrices=False)
+    weights, bias = np.array(params.weights, np.float64), np.array(params.hidden_bias, np.float64)
+    used = slice(len(bias) - np.argmax((weights.any(0) | (bias != 0))[::-1]))  # Padding would only cost time.
+    _, strengths, directions = np.linalg.svd(weights[:, used], full_matrices=False)
     strengths = np.maximum(strengths, 1e-4 * strengths[0] + 1e-12)
     mixing = directions.T * strengths**-0.75 @ directions
-    mixed = weights @ mixing, np.asarray(params.hidden_bias) @ mixing
-    return params.replace(weights=mixed[0].astype(np.float32), hidden_bias=mixed[1].astype(np.float32))
+    weights[:, used], bias[used] = weights[:, used] @ mixing, bias[used] @ mixing
+    return params.replace(weights=weights.astype(np.float32), hidden_bias=bias.astype(np.float32))
 
 
 def typical(params: RBMParams) -> Float[Array, " visible"]:

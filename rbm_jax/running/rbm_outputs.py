@@ -25,7 +25,7 @@ _COPIES_ALLOWED = 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Extras:
-    """`samples` are inputs to draw as images, if the data is images."""
+    """`samples` are inputs to draw as images, from a run by likelihood on images."""
 
     figures: dict[str, Plot]
     units: Iterable[tuple[int, str, float]]
@@ -34,7 +34,7 @@ class Extras:
 
 def extras(model: TrainedModel, dataset: Dataset, record: dict[str, Any]) -> Extras:
     """For a run by likelihood, also adds "samples" and any warnings to `record`. Call it within the figures' style."""
-    params, known, graded = model.params, model._survey, not model._binary
+    params, known = model.params, model._survey
     schema, layout, weights = dataset.schema, rbm.layout_of(params), np.asarray(params.weights)
     cells = schema.input_names()
     names = [column if level is None else f"{column}={level}" for column, level in cells]
@@ -49,8 +49,6 @@ def extras(model: TrainedModel, dataset: Dataset, record: dict[str, Any]) -> Ext
             figures["units"] = drawing.unit_bars(weights, rows, layout, names)
     if record["score"] == "likelihood":
         samples, figures["fidelity"] = _check_samples(params, known, dataset, record)
-    elif schema.image_shape:
-        samples = generative.sketch(params, known, _PICTURED, graded)
     pictured = samples[:_PICTURED] if schema.image_shape and samples is not None else None
     return Extras(figures, table, pictured)
 

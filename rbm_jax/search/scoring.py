@@ -43,8 +43,11 @@ class Scorer:
             return knn_probabilities(*search, split.data.num_outputs)
         return knn_predict(*search)
 
+    def probe(self, learnt: Learnt, split: Split, device: Any = None) -> "_Probe":
+        return _Probe(self, self.model.export(learnt.params, split.data), learnt.width, split, device)
+
     def evaluate(self, learnt: Learnt, split: Split, device: Any = None) -> dict[str, Any]:
-        probe = _Probe(self, self.model.export(learnt.params, split.data), learnt.width, split, device)
+        probe = self.probe(learnt, split, device)
         found = self.score.measure(probe, split.held_out)
         if self.model.supervised and self.score.needs:
             on_training_rows = self.score.measure(probe, split.train.at_most(_TRAINING_ROWS_SCORED))
@@ -77,13 +80,18 @@ class _Probe:
     def _map(self, method: str, params: PyTree, rows: Rows) -> np.ndarray:
         return self.scorer.feed.map(Method(self.scorer.model, method), params, rows, self.device)
 
+    @functools.cached_property
+    def _readout(self) -> PyTree:
+        return self.scorer.model.readout(self._padded)
+
+    def features(self, rows: Rows) -> np.ndarray:
+        used = slice(self.width if self.scorer.model.inert_padding else None)
+        return self._map("outputs", self._readout, rows)[:, used]
+
     def outputs(self, rows: Rows) -> np.ndarray:
-        model = self.scorer.model
-        outputs = functools.partial(self._map, "outputs", model.readout(self._padded))
-        if model.supervised:
-            return outputs(rows)
-        used = slice(self.width if model.inert_padding else None)
-        return self.scorer.by_neighbours(lambda some: outputs(some)[:, used], self.split, rows)
+        if self.scorer.model.supervised:
+            return self._map("outputs", self._readout, rows)
+        return self.scorer.by_neighbours(self.features, self.split, rows)
 
     def log_likelihood(self, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
         return self.scorer.model.log_likelihood(self.params, rows.inputs(), self.split.train, stream_key(0, SCORING))
