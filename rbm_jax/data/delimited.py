@@ -153,7 +153,10 @@ def _fit(text: bytes, separator: str) -> float:
     widths = [sum(map(bool, r.cells)) if separator == " " else len(r.cells) for r in top[len(top) // 2 :]]
     cells = [cell for record in top for cell in record.cells[:50] if cell]
     is_even = max(collections.Counter(widths).values()) > 0.9 * len(widths) - 1
-    return is_even + sum(is_number(cell) and cell[-1] != "," for cell in cells) / len(cells)
+    numbers = sum(is_number(cell) and cell[-1] != "," for cell in cells)
+    # The spaces in a date such as Jan 1 2000 can give even rows too, but they leave the true separator in the cells.
+    joined = sum(bool(re.fullmatch(r"\S+[,;|]\S+", cell)) and not is_number(cell) for cell in cells if separator == " ")
+    return is_even + (numbers - joined) / len(cells)
 
 
 def _kept_rows(columns: list[pa.Array], keep_empty: bool) -> np.ndarray:

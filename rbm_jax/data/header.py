@@ -44,6 +44,8 @@ def find_header(records: list[Record], width: int, choice: str, origin: str, kno
     numeric = [
         column for column, cells in enumerate(zip(*rows, strict=False)) if column < width and _are_numbers(cells)
     ]
+    if numeric == [0] and _tops_row_names(top):  # Their numbers say nothing of the header, which leaves them unnamed.
+        numeric = []
     first = next((i for i, record in enumerate(top) if _is_data(record, numeric, width)), len(top))
     if above := [record for record in top[:first] if _has_names(record, numeric)]:
         header = max(above, key=lambda record: sum(map(bool, record.cells)))
@@ -53,7 +55,7 @@ def find_header(records: list[Record], width: int, choice: str, origin: str, kno
         recurring = _share_that_recurs(header.cells, below, numeric) if choice == "auto" else 0
         if not numeric and recurring > 0.5:
             return None
-        if recurring > 0.25:
+        if recurring > 0.25 and not _names_all_numbers(header, numeric):
             raise _doubt(header, origin)
         return header
     if first < len(top) and (choice == "yes" or _is_header_of_numbers(top[first], records, origin)):
@@ -121,6 +123,18 @@ def _has_names(record: Record, numeric: list[int]) -> bool:
     return any(map(is_text, cells or record.cells))
 
 
+def _names_all_numbers(record: Record, numeric: list[int]) -> bool:
+    """Whether several columns of numbers each have a word of their own here, which no row of data would."""
+    words = {cell for column, cell in enumerate(record.cells) if column in numeric and is_text(cell)}
+    return len(words) >= max(2, len(numeric) - (record.cells[0] == ""))
+
+
+def _tops_row_names(records: list[Record]) -> bool:
+    """Whether the first record lacks only its first cell, above cells that all differ, as R and pandas write."""
+    names = [record.cells[0] for record in records]
+    return len(names) > 2 and not names[0] and all(records[0].cells[1:]) and len(set(names)) == len(names)
+
+
 def _share_that_recurs(names: list[str], below: list[list[str]], numeric: list[int]) -> float:
     """Returns the share of supposed names that are also values of their own text columns."""
     words = [c for c in set(range(len(names))) - set(numeric) if names[c] and names[c].lower() not in LABEL_NAMES]
@@ -156,6 +170,7 @@ def _is_header_of_numbers(first: Record, records: list[Record], origin: str) -> 
         return True
     looks_like_names = (
         tops_fractions
+        or _tops_row_names([record for record in records if record.line >= first.line])
         or (is_pandas_default and (len(numbers) > 2 or numbers not in rising_below))
         or (_is_series(numbers) and not any(map(_is_series, rising_below)))
     )

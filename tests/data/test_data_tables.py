@@ -119,6 +119,41 @@ def test_a_file_of_several_blocks_keeps_its_holes_line_breaks_and_line_numbers(r
         read(text.replace(str(values[59_000, 2]), "1O"), drop_columns=("note",))
 
 
+WORDS = pd.DataFrame({"class": ["1st", "2nd", "crew"] * 10, "sex": ["f", "m"] * 15, "lived": ["no", "yes"] * 15})
+
+
+@pytest.mark.parametrize("index", [range(30), range(1, 31), RNG.permutation(90)[:30]], ids=["pandas", "r", "sampled"])
+@pytest.mark.parametrize("title", ["", "Passengers,,,\n"])
+def test_words_under_an_unnamed_index_keep_their_header(read, index, title):
+    clean, data = (read(text) for text in (WORDS.to_csv(index=False), title + WORDS.set_axis(index).to_csv()))
+    assert data.schema.feature_names == ("sex", "lived")
+    assert data.fingerprint() == clean.fingerprint()
+
+
+def test_a_first_row_of_words_with_a_hole_for_its_number_is_data(read):
+    text = WORDS.set_axis(["", *RNG.permutation(90)[:29]]).to_csv(header=False)
+    assert len(read(text, label_column="-1").train.table) == 30
+
+
+def test_a_column_may_hold_its_own_name(read):
+    data = read(FRAME.assign(kind=["kind", "unkind"] * 15).to_csv(index=False))
+    assert data.schema.classes == ("kind", "unkind")
+    np.testing.assert_array_equal(data.train.table, VALUES)
+
+
+def test_numbers_above_row_names_are_not_silently_data(read):
+    text = pd.DataFrame(RNG.integers(9, size=(30, 3)), np.arange(30) + 0.5, [16.5, 16.75, 17.25]).to_csv()
+    with pytest.raises(Error, match="--header"):
+        read(text, label_column="none")
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_spaces_in_dates_are_not_the_separator(read, separator):
+    table = pd.DataFrame({"kind": FRAME.kind.str[-3:], "day": [f"Jan {n} 2000" for n in range(30)], "mass": FRAME.mass})
+    data = read(table.to_csv(index=False, sep=separator), label_column="kind")
+    np.testing.assert_array_equal(data.train.table[:, 0], FRAME.mass)
+
+
 def test_notes_say_how_the_file_was_understood(read):
     data = read(("Trees\n" + FRAME.to_csv(sep=";", decimal=",")).encode("cp1252"))
     notes = " ".join(data.notes)
