@@ -143,7 +143,7 @@ def _usual_width(top: list[Record]) -> int:
 
 
 def _fit(text: bytes, separator: str) -> float:
-    """Returns the share of numbers among the cells, plus 1 if the rows are even; or -1 if nothing is split."""
+    """Rises with even rows and with the share of numbers among the cells. It is -1 if nothing is split."""
     try:
         top = _top(text, separator)
     except csv.Error:
@@ -154,9 +154,9 @@ def _fit(text: bytes, separator: str) -> float:
     cells = [cell for record in top for cell in record.cells[:50] if cell]
     is_even = max(collections.Counter(widths).values()) > 0.9 * len(widths) - 1
     numbers = sum(is_number(cell) and cell[-1] != "," for cell in cells)
-    # The spaces in a date such as Jan 1 2000 can give even rows too, but they leave the true separator in the cells.
-    joined = sum(bool(re.fullmatch(r"\S+[,;|]\S+", cell)) and not is_number(cell) for cell in cells if separator == " ")
-    return is_even + (numbers - joined) / len(cells)
+    # Decimal commas and the spaces in Jan 1 2000 give even rows too, but they leave the true separator in the cells.
+    joined = sum(bool(re.search(r"[^ ][,;|\t][^ ]", cell)) and not is_number(cell) for cell in cells)
+    return 1 + is_even + (numbers - joined) / len(cells)
 
 
 def _kept_rows(columns: list[pa.Array], keep_empty: bool) -> np.ndarray:

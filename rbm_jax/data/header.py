@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
-from rbm_jax.data.cells import MISSING, clean, is_number, is_text, unguarded
+from rbm_jax.data.cells import MISSING, clean, is_number, is_text, unguarded, value_of
 from rbm_jax.data.grid import Grid, row_of
 from rbm_jax.data.records import Record
 from rbm_jax.data.schema import Schema
@@ -55,10 +55,10 @@ def find_header(records: list[Record], width: int, choice: str, origin: str, kno
         recurring = _share_that_recurs(header.cells, below, numeric) if choice == "auto" else 0
         if not numeric and recurring > 0.5:
             return None
-        if recurring > 0.25 and not _names_all_numbers(header, numeric):
+        if recurring > 0.25 * bool(numeric) and not _names_all_numbers(header, numeric):
             raise _doubt(header, origin)
         return header
-    if first < len(top) and (choice == "yes" or _is_header_of_numbers(top[first], records, origin)):
+    if first < len(top) and (choice == "yes" or _is_header_of_numbers(top[first], records, origin, not known)):
         return top[first]
     return None
 
@@ -148,7 +148,7 @@ def _doubt(record: Record, origin: str) -> Error:
     )
 
 
-def _is_header_of_numbers(first: Record, records: list[Record], origin: str) -> bool:
+def _is_header_of_numbers(first: Record, records: list[Record], origin: str, is_training: bool) -> bool:
     """Judges a first row that could be data, such as pandas' 0,1,2 or a row of wavelengths."""
     below = [r.cells for r in records if r.line > first.line and len(r.cells) >= len(first.cells)]
     if not below:
@@ -170,13 +170,21 @@ def _is_header_of_numbers(first: Record, records: list[Record], origin: str) -> 
         return True
     looks_like_names = (
         tops_fractions
-        or _tops_row_names([record for record in records if record.line >= first.line])
         or (is_pandas_default and (len(numbers) > 2 or numbers not in rising_below))
         or (_is_series(numbers) and not any(map(_is_series, rising_below)))
     )
+    if is_training:  # New rows may be too few to compare with, and their names were looked for already.
+        looks_like_names |= _is_axis(first.cells) and not any(map(_is_axis, sample))
+        looks_like_names |= _tops_row_names([record for record in records if record.line >= first.line])
     if looks_like_names or (odd_words and all(odd_words)):
         raise _doubt(first, origin)
     return False
+
+
+def _is_axis(cells: list[str]) -> bool:
+    """Whether many numbers all rise or all fall, as a spectrum's wavelengths do."""
+    steps = np.diff([value_of(cell, "point") for cell in cells[:_SAMPLE_ROWS] if is_number(cell)])
+    return len(steps) >= 7 and bool((steps > 0).all() or (steps < 0).all())
 
 
 def _is_series(numbers: list[int]) -> bool:

@@ -154,6 +154,25 @@ def test_spaces_in_dates_are_not_the_separator(read, separator):
     np.testing.assert_array_equal(data.train.table[:, 0], FRAME.mass)
 
 
+@pytest.mark.parametrize("header", [True, False])
+def test_one_column_of_decimal_commas_among_words_is_not_split(read, header):
+    table = WORDS.assign(mass=FRAME.mass + 0.001)[["mass", *WORDS]]
+    data = read(table.to_csv(index=False, header=header, sep=";", decimal=","), label_column="-1", decimal="comma")
+    np.testing.assert_array_equal(data.train.table[:, 0], table.mass)
+
+
+@pytest.mark.parametrize("step", [2.5, -2.5])
+def test_wavelengths_with_fractions_are_not_silently_data(read, step):
+    with pytest.raises(Error, match="--header"):
+        read(pd.DataFrame(RNG.random((30, 9)), columns=400.5 + step * np.arange(9)).to_csv(index=False))
+
+
+def test_a_first_row_of_words_that_partly_recurs_is_not_silently_a_header(read):
+    table = WORDS[["sex"]].assign(**{name: [f"{name}{row}" for row in range(30)] for name in "abc"})
+    with pytest.raises(Error, match="--header"):
+        read(table.to_csv(index=False, header=False), label_column="0")
+
+
 def test_notes_say_how_the_file_was_understood(read):
     data = read(("Trees\n" + FRAME.to_csv(sep=";", decimal=",")).encode("cp1252"))
     notes = " ".join(data.notes)
