@@ -104,12 +104,29 @@ def sequences() -> None:
     row("largest frequency gap", float(np.abs(gaps).max()))
 
 
+def _imputed(train: Any, hidden: Any, words: list[str], estimator: Any) -> Any:
+    """Categories go in as codes, and come back rounded. One-hot columns would only predict each other."""
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+    from sklearn.preprocessing import OrdinalEncoder
+
+    coder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan).fit(train[words])
+    known, asked = (
+        rows.assign(**dict(zip(words, coder.transform(rows[words]).T, strict=True))) for rows in (train, hidden)
+    )
+    imputer = IterativeImputer(estimator, max_iter=5, min_value=known.min(), max_value=known.max(), random_state=0)
+    filled = imputer.set_output(transform="pandas").fit(known[:5000]).transform(asked)
+    return filled.assign(
+        **dict(zip(words, coder.inverse_transform(filled[words].round().to_numpy(copy=True)).T, strict=True))
+    )
+
+
 def filling_in() -> None:
     """Hides a fifth of the test rows' cells, and fills them by the RBM, by median or mode, and by IterativeImputer."""
     import pandas as pd
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
+    from sklearn.ensemble import RandomForestRegressor
 
+    forest = RandomForestRegressor(30, min_samples_leaf=3, random_state=0)
     row("data", "method", "RMSE of numbers, in standard deviations", "accuracy of categories")
     for name, header in ("penguins", 0), ("adult", None):
         read = functools.partial(pd.read_csv, header=header, na_values="?", skipinitialspace=True)
@@ -121,18 +138,11 @@ def filling_in() -> None:
         words, scored = train.columns.difference(numbers), hidden.isna() & test.notna()
         model = rbm_jax.train(train).model
         assert model
-        # The imputer takes numbers, so categories go in one-hot and come back as their largest entry.
-        both = pd.concat([train, hidden], ignore_index=True)
-        groups = {word: pd.get_dummies(both[word], dtype=float).mask(both[word].isna(), axis=0) for word in words}
-        coded = pd.concat({"": (both[numbers] - train[numbers].mean()) / train[numbers].std()} | groups, axis=1)
-        imputer = IterativeImputer(max_iter=3, random_state=0).fit(coded[: len(train)].to_numpy()[:5000])
-        imputed = pd.DataFrame(imputer.transform(coded[len(train) :].to_numpy()), columns=coded.columns)
         fills = {
             "RBM": model.fill_in(hidden),
             "median or mode": hidden.fillna(train[numbers].median()).fillna(train[words].mode().iloc[0]),
-            "IterativeImputer": (imputed[""] * train[numbers].std() + train[numbers].mean()).assign(
-                **{word: imputed[word].idxmax(axis=1) for word in words}
-            ),
+            "IterativeImputer": _imputed(train, hidden, list(words), None),
+            "IterativeImputer, forests": _imputed(train, hidden, list(words), forest),
         }
         for method, filled in fills.items():
             errors = ((filled[numbers] - test[numbers]) / train[numbers].std()).to_numpy(float)[scored[numbers]]

@@ -185,7 +185,7 @@ class TrainedModel:
         part = new_rows(inputs, self._schema)
         filled = generative.fill_in(params, self._survey, self.preprocess(part), seed=seed % 2**32, steps=gibbs_steps)
         completed = outputs.completed(part, outputs.decoded(filled, self._schema))
-        return outputs.as_given(completed, self._schema, getattr(inputs, "index", None))
+        return outputs.as_given(completed, self._schema, inputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .npz file, or model.npz in a folder that exists."""

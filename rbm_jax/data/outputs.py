@@ -59,8 +59,11 @@ def completed(part: Part, guesses: Part) -> Part:
     return dataclasses.replace(part, values=values, levels=levels)
 
 
-def as_given(part: Part, schema: Schema, index: Any = None) -> Any:
-    """Returns an array of numbers, or else a data frame, or for an alignment an array of strings."""
+def as_given(part: Part, schema: Schema, given: Any = None) -> Any:
+    """Returns an array of numbers, or else a data frame, or for an alignment an array of strings.
+
+    The frame takes its row and column labels from `given`, if that is one too.
+    """
     if not part.levels:
         return part.values
     columns = list(part.values.T)
@@ -75,4 +78,8 @@ def as_given(part: Part, schema: Schema, index: Any = None) -> Any:
     import pandas as pd
 
     names = schema.feature_names or range(len(columns))
-    return pd.DataFrame(dict(zip(names, columns, strict=True)), index if isinstance(index, pd.Index) else None)
+    frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    if not isinstance(given, pd.DataFrame):
+        return frame
+    labels = {str(label): label for label in given.columns}
+    return frame.set_axis(given.index).rename(columns=lambda name: labels.get(str(name), name))

@@ -207,6 +207,13 @@ def test_fill_in_completes_raw_rows_and_keeps_every_known_cell(rbm):
     assert np.abs(filled.height - truth)[holes].mean() < 0.6 * np.abs(np.median(truth) - truth)[holes].mean()
 
 
+@pytest.mark.parametrize("kind", [int, str])
+def test_fill_in_keeps_the_labels_of_numbered_columns(kind):
+    rows = HOLED.set_axis(list(map(kind, range(HOLED.shape[1]))), axis=1)
+    filled = rbm_jax.train(rows, width=2, updates=10, score="reconstruction").model.fill_in(rows)
+    pd.testing.assert_frame_equal(filled.where(rows.notna()), rows, check_dtype=False)
+
+
 def test_an_always_on_column_is_sampled_and_scored_as_one(cli):
     inputs = patterns()[0]
     inputs[:, 0] = 1
