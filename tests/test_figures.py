@@ -48,6 +48,14 @@ def test_the_score_figure_hides_nothing_and_its_ticks_are_whole_and_apart():
     assert "0" in [text.get_text() for text in settings.get_yticklabels()]
 
 
+def test_a_curve_that_the_trivial_line_would_flatten_gets_a_close_up():
+    flat = record()
+    flat["curve"] = flat["curve"][5:]
+    with style.styled():
+        whole, close, *_ = curves.score(flat).axes
+    assert whole.get_ylim()[0] < 25 and 80 < close.get_ylim()[0] < 90 and close.get_xlim()[0] < 21
+
+
 def test_an_uninformative_answer_marks_no_width():
     with style.styled():
         for draw in (curves.score, curves.measure):

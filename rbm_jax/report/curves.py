@@ -71,7 +71,8 @@ def _close_up_start(record: Record) -> int | None:
     )
     near = widths[scores >= scores.max() - _NEAR_THE_BEST * np.ptp(scores)]
     first = int(np.searchsorted(widths, min(near[0], selection["width"], *selection.get("alike_widths", ())))) - 1
-    is_worth_it = _answer(record) and 0 < first < len(widths) - 2 and np.ptp(scores[first:]) < np.ptp(scores) / 2
+    first, drawn = max(first, 0), [*scores, *(level[1] for level in _levels(record))]
+    is_worth_it = _answer(record) and first < len(widths) - 2 and np.ptp(scores[first:]) < np.ptp(drawn) / 2
     return int(widths[first]) if is_worth_it else None
 
 
