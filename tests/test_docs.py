@@ -35,7 +35,7 @@ def test_links_and_flags_on_a_page_exist(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     groups = [g for command in run.config.PLANS for g in run.flag_groups(command)]
-    groups += use.flag_groups("sample") + describe.flag_groups("describe")
+    groups += use.flag_groups("sample") + use.flag_groups("predict") + describe.flag_groups("describe")
     known = {field.name for group in groups for field in group.fields()} | {"help", "flagfile"}
     assert set(re.findall(r"(?<![\w-])--([a-z_]+)", text)) <= known
 

@@ -147,7 +147,7 @@ def test_two_hosts_share_a_sweep_stop_together_and_agree_with_one(cli, start):
     assert hosts[1].wait(240) > 128 and not list(Path("out/checkpoints").glob("*tmp*"))  # It waited for the save.
     assert hosts[0].wait(240) > 128 and not Path("out/results.json").exists()
     outputs = [finish(process) for process in two_hosts(start, *arguments, "--workdir=out")]
-    assert "Resuming" in outputs[0][1] and "Selected" in outputs[0][0] and "Selected" not in outputs[1][0]
+    assert "Resuming" in outputs[0][1] and "test accuracy" in outputs[0][0] and "test accuracy" not in outputs[1][0]
     cli(*arguments, "--data=table.csv", "--workdir=one")
     assert_same_run("out", "one")
     (total,) = results("one")["device_work"].values()
@@ -201,6 +201,19 @@ worker.start()
 worker.join(100)
 """)
     assert 'get_context("spawn")' in done.stderr
+
+
+def test_a_worker_that_was_forked_before_jax_started_can_train():
+    done = python("""
+import multiprocessing
+def work():
+    import jax
+    jax.devices()
+    import rbm_jax
+    print(rbm_jax.train([[0, 1], [1, 0]], width=2, updates=5, score="reconstruction").model.width)
+multiprocessing.get_context("fork").Process(target=work).start()
+""")
+    assert done.stdout == "2\n", done.stderr
 
 
 def test_a_damaged_entry_of_the_compilation_cache_is_replaced(tmp_path):

@@ -1,6 +1,8 @@
 """Shares independent pieces of work among the devices of all hosts."""
 
 import concurrent.futures
+import contextlib
+import multiprocessing
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,8 +23,19 @@ Output = TypeVar("Output")
 _BYTES_AT_ONCE = 1 << 26
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
-# A process that has started JAX has many threads, and a fork keeps only one.
-_forked = xla_bridge.backends_are_initialized() and psutil.Process().num_threads() == 1
+
+def _lost_xla_threads() -> bool:
+    """Tells a fork that came before this import. Counting threads would not, since imports start their own."""
+    if not (xla_bridge._backends and multiprocessing.parent_process()):
+        return False
+    names = []
+    for path in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            names.append(path.read_bytes())
+    return multiprocessing.get_start_method() == "fork" and bool(names) and not any(b"XLA" in name for name in names)
+
+
+_forked = _lost_xla_threads()
 
 
 def _note_fork() -> None:
