@@ -68,8 +68,9 @@ def _check_samples(
     record["samples"] |= summary
     record["warnings"] += generative.mixing_warnings(mixing)
     if summary["copies"] > summary["real_copies"] + _COPIES_ALLOWED:
+        can_reweight = dataset.schema.alphabet and dataset.train.weights is None
         record["warnings"].append(
             f"{summary['copies']:.0%} of the samples are copies of training rows, far more than among real rows. "
-            "Train with more --weight_decay or fewer units."
+            f"Train with {'--reweight=0.8, ' if can_reweight else ''}more --weight_decay or fewer units."
         )
     return samples, drawing.fidelity(found, f"{name} rows")
