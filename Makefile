@@ -16,7 +16,9 @@ $(VENV)/installed: requirements.txt pyproject.toml
 demo: setup
 	$(BIN)/rbm-jax choose
 
+# Most of these tests' time is compilation, which the flags shorten. test-slow compiles as users do.
 test: setup
+	XLA_FLAGS="--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1" \
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 # Kills, signals, several processes, and other long runs.

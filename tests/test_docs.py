@@ -53,6 +53,7 @@ def test_the_flax_model_learns():
     assert example("flax_nnx")["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 def test_the_custom_model_can_be_swept_grown_and_chosen():
     found = example("custom_model")
     scores = [row["score"] for row in found["result"].rows]

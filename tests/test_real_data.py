@@ -55,6 +55,7 @@ def test_the_ocr_letters_sweep_over_all_ten_folds(cli, data_dir):
     assert all(row["score"] > 0.6 and row["split"] == "test" for row in record["rows"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loader", "model"), [(load_wine, "rbm"), (load_breast_cancer, "mlp")])
 def test_small_tables_go_through_choose_and_predict_with_default_flags(cli, loader, model):
     frame = loader(as_frame=True).frame

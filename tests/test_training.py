@@ -53,6 +53,7 @@ def test_a_noisy_sine_is_fitted_to_the_noise_level():
     assert result.test_score == pytest.approx(1 - np.mean(errors**2) / y[1000:].var(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_curved_boundary_in_two_features_needs_only_a_few_units():
     inputs, labels = make_moons(400, noise=0.2, random_state=0)
     result = rbm_jax.choose(inputs, labels, model="mlp", scale=True, max_width=8, num_seeds=1, tolerance=0.02)
